@@ -1,0 +1,43 @@
+"""Run .tflite models on backends that arrive as pip packages.
+
+    session = neurun.load("mobilenet.tflite")
+    (scores,) = session.run(image)
+
+Plugin authors import `neurun.plugin` and `neurun.ir`; every other module is private.
+"""
+
+from neurun.compiler.placement import Placement
+from neurun.errors import (
+    BackendError,
+    Error,
+    InputError,
+    ModelError,
+    SettingError,
+    UnsupportedError,
+)
+from neurun.ir import Layout, OperandInfo, Quantization
+from neurun.plugin.discovery import BackendStatus, installed_backends
+from neurun.runtime.io_description import IODescription
+from neurun.runtime.outputs import Outputs
+from neurun.runtime.session import Session, load
+from neurun.runtime.user_tensor import UserTensor
+
+__all__ = [
+    "BackendError",
+    "BackendStatus",
+    "Error",
+    "IODescription",
+    "InputError",
+    "Layout",
+    "ModelError",
+    "OperandInfo",
+    "Outputs",
+    "Placement",
+    "Quantization",
+    "Session",
+    "SettingError",
+    "UnsupportedError",
+    "UserTensor",
+    "installed_backends",
+    "load",
+]

@@ -1,0 +1,1 @@
+"""From a graph and its input shapes to a Plan; `pipeline` lists the passes."""

@@ -1,0 +1,44 @@
+"""Small aids for the generated bindings of the format."""
+
+from functools import cache
+from typing import Any
+
+from flatbuffers.number_types import Int32Flags
+
+from neurun.errors import ModelError
+
+_BUILTIN_CODE_SLOT = 10
+
+
+def enum_name(enum: type, value: int) -> str:
+    """The schema's name for a value, or its number if the value is newer than the bindings."""
+    return _names(enum).get(value, f"{enum.__name__} {value}")
+
+
+@cache
+def _names(enum: type) -> dict[int, str]:
+    return {value: name for name, value in vars(enum).items() if not name.startswith("_")}
+
+
+def numbers(table: Any, field: str) -> tuple[Any, ...]:
+    """A vector field, which the bindings give as 0 when it is missing."""
+    if getattr(table, f"{field}IsNone")():
+        return ()
+    return tuple(getattr(table, f"{field}AsNumpy")().tolist())
+
+
+def item(table: Any, field: str, index: int) -> Any:
+    """One table of a vector field. The bindings do not check the index."""
+    if not 0 <= index < getattr(table, f"{field}Length")():
+        raise ModelError(f"it refers to entry {index} of {field}, which does not exist")
+    return getattr(table, field)(index)
+
+
+def text(raw: bytes | None) -> str:
+    return (raw or b"").decode(errors="replace")
+
+
+def builtin_code(code: Any) -> int:
+    """The larger of an op's two code fields. `BuiltinCode()` is wrong if the old one is unset."""
+    wide = code._tab.GetSlot(_BUILTIN_CODE_SLOT, 0, Int32Flags)
+    return int(max(wide, code.DeprecatedBuiltinCode()))

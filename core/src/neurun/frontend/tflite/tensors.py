@@ -1,0 +1,67 @@
+"""The file's tensors, as operands."""
+
+from typing import Any
+
+import numpy as np
+import tflite
+
+from neurun.errors import ModelError, UnsupportedError
+from neurun.frontend.tflite.schema import enum_name, item, numbers, text
+from neurun.ir import Array, Operand, OperandInfo, Quantization, Shape
+
+_DTYPES = {
+    *("BOOL", "FLOAT16", "FLOAT32", "FLOAT64", "COMPLEX64", "COMPLEX128"),
+    *("INT8", "INT16", "INT32", "INT64", "UINT8", "UINT16", "UINT32", "UINT64"),
+}
+MAX_RANK = 16
+
+
+def read_operand(data: bytes, model: Any, tensor: Any) -> Operand:
+    name, shape = text(tensor.Name()), numbers(tensor, "Shape")
+    type_name = enum_name(tflite.TensorType, tensor.Type())
+    if type_name not in _DTYPES:
+        raise UnsupportedError(f"tensor {name!r} has the unsupported type {type_name}")
+    if tensor.Sparsity():
+        raise UnsupportedError(f"tensor {name!r} is sparse; export the model with dense weights")
+    if tensor.IsVariable():
+        raise UnsupportedError(f"tensor {name!r} is a variable; stateful models are not supported")
+    if min(shape, default=0) < 0 or len(shape) > MAX_RANK:
+        raise ModelError(f"tensor {name!r} has the impossible shape {list(shape[: MAX_RANK + 1])}")
+    dtype = np.dtype(type_name.lower())
+    info = OperandInfo(name, shape, dtype, _quantization(tensor.Quantization(), name, shape, dtype))
+    return Operand(info, _value(data, item(model, "Buffers", tensor.Buffer()), info))
+
+
+def _value(data: bytes, buffer: Any, info: OperandInfo) -> Array | None:
+    if buffer.Offset() > 1:  # a model over 2 GB keeps its buffers after the flatbuffer
+        raw = np.frombuffer(data, np.uint8, buffer.Size(), buffer.Offset())
+    elif buffer.DataLength():
+        raw = buffer.DataAsNumpy()
+    else:  # an empty constant has no bytes to show for itself
+        return np.empty(info.shape, info.dtype) if info.size == 0 else None
+    if raw.size < info.nbytes:
+        raise ModelError(f"tensor {info} needs {info.nbytes} bytes, and its buffer has {raw.size}")
+    return raw[: info.nbytes].view(info.dtype).reshape(info.shape)
+
+
+def _quantization(table: Any, name: str, shape: Shape, dtype: np.dtype[Any]) -> Quantization | None:
+    if table is None or dtype.kind not in "iu":
+        return None
+    if table.DetailsType():
+        raise UnsupportedError(f"tensor {name!r} has blockwise or custom quantisation")
+    scales, zero_points = numbers(table, "Scale"), numbers(table, "ZeroPoint")
+    if not any(scales):  # converters write a scale of 0 on plain integers
+        return None
+    if len(zero_points) <= 1:
+        zero_points = (zero_points or (0,)) * len(scales)
+    # Published files give a bias the axis of its weights.
+    axis = table.QuantizedDimension() if len(scales) > 1 and len(shape) > 1 else 0
+    if len(scales) > 1 and not (0 <= axis < len(shape) and shape[axis] == len(scales)):
+        raise ModelError(f"tensor {name!r} {list(shape)} has {len(scales)} scales on axis {axis}")
+    # A channel of weights that is all zeros may have a scale of 0.
+    if len(zero_points) != len(scales) or not all(0 <= scale < np.inf for scale in scales):
+        raise ModelError(f"tensor {name!r} needs a finite, positive scale for each zero point")
+    limits = np.iinfo(dtype)
+    if min(zero_points) < limits.min or max(zero_points) > limits.max:
+        raise ModelError(f"tensor {name!r} has a zero point outside the range of {dtype}")
+    return Quantization(scales, zero_points, axis)

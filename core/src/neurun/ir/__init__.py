@@ -1,0 +1,32 @@
+"""The form in which the compiler and every backend see a model."""
+
+from neurun.ir import ops
+from neurun.ir.activation import Activation
+from neurun.ir.graph import Graph, Model, Node, NodeOf, Op, Signature
+from neurun.ir.layout import Layout
+from neurun.ir.operand import ABSENT, Array, Operand, OperandInfo, Shape
+from neurun.ir.quantization import Quantization, round_half_away
+from neurun.ir.window import Padding, Pair, Sweep, Window
+
+__all__ = [
+    "ABSENT",
+    "Activation",
+    "Array",
+    "Graph",
+    "Layout",
+    "Model",
+    "Node",
+    "NodeOf",
+    "Op",
+    "Operand",
+    "OperandInfo",
+    "Padding",
+    "Pair",
+    "Quantization",
+    "Shape",
+    "Signature",
+    "Sweep",
+    "Window",
+    "ops",
+    "round_half_away",
+]

@@ -1,0 +1,106 @@
+"""Ops, the nodes that apply them, and the graphs that the nodes form."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import ClassVar, Generic, TypeVar
+
+from neurun.ir.operand import ABSENT, Array, Operand, Shape
+
+
+@dataclass(frozen=True)
+class Op(ABC):
+    """An operation. Each subclass holds one op's attributes, validation and shape rule."""
+
+    builtin: ClassVar[str] = ""  # the format's name for it
+    required_inputs: ClassVar[int] = 1
+    optional_inputs: ClassVar[int | None] = 0  # None: any number
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__
+
+    @abstractmethod
+    def output_shapes(self, node: Node) -> list[Shape]:
+        """Derives the shapes from the inputs, or raises ModelError if they do not suit the op."""
+
+    def can_evaluate(self, node: Node) -> bool:
+        """Whether `evaluate` computes this node."""
+        return False
+
+    def evaluate(self, node: Node, *inputs: Array) -> Array:
+        """Computes a light op with NumPy, so that the compiler can fold shapes and constants."""
+        raise NotImplementedError
+
+
+OpT_co = TypeVar("OpT_co", bound=Op, covariant=True)
+
+
+@dataclass(frozen=True, eq=False)
+class NodeOf(Generic[OpT_co]):
+    """An op applied to operands. Annotate with `NodeOf[Conv2D]` to have typed attributes."""
+
+    op: OpT_co
+    inputs: tuple[Operand, ...]
+    outputs: tuple[Operand, ...]
+    index: int  # of the op in the model file
+
+    @property
+    def output(self) -> Operand:
+        """The output of a node that has only one."""
+        (output,) = self.outputs
+        return output
+
+    def optional_input(self, position: int) -> Operand | None:
+        present = position < len(self.inputs) and self.inputs[position] is not ABSENT
+        return self.inputs[position] if present else None
+
+    def __str__(self) -> str:
+        return f"op {self.index} ({self.op.name})"
+
+
+Node = NodeOf[Op]
+
+
+@dataclass(frozen=True)
+class Graph:
+    """Nodes in an order in which each operand is written once, before it is read."""
+
+    inputs: tuple[Operand, ...]
+    outputs: tuple[Operand, ...]
+    nodes: tuple[Node, ...]
+
+    def readers(self) -> dict[Operand, list[Node]]:
+        """The nodes that read each operand, once for each input that it feeds."""
+        readers = defaultdict(list)
+        for node in self.nodes:
+            for operand in node.inputs:
+                readers[operand].append(node)
+        return readers
+
+    @classmethod
+    def enclosing(cls, nodes: Iterable[Node], outputs: Iterable[Operand]) -> Graph:
+        """A graph whose inputs are whatever `nodes` read at run time and do not write."""
+        nodes = tuple(nodes)
+        written = {operand for node in nodes for operand in node.outputs}
+        read = dict.fromkeys(operand for node in nodes for operand in node.inputs)
+        inputs = tuple(x for x in read if x not in written and not x.is_constant)
+        return cls(inputs, tuple(outputs), nodes)
+
+
+@dataclass(frozen=True)
+class Signature:
+    """A named way into a model, with the author's names for a graph's inputs and outputs."""
+
+    graph: int
+    inputs: Mapping[str, int]  # name to position
+    outputs: Mapping[str, int]
+
+
+@dataclass(frozen=True)
+class Model:
+    graphs: tuple[Graph, ...]  # the first is the main one
+    signatures: Mapping[str, Signature] = field(default_factory=dict)

@@ -1,0 +1,84 @@
+"""The tensors of a graph, as the compiler sees them: descriptions, without memory."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from neurun.errors import ModelError
+from neurun.ir.quantization import Quantization
+
+Array: TypeAlias = NDArray[Any]
+Shape: TypeAlias = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class OperandInfo:
+    name: str
+    shape: Shape
+    dtype: np.dtype[Any]
+    quantization: Quantization | None = None
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    def __str__(self) -> str:
+        return f"{self.name!r} ({self.dtype} {list(self.shape)})"
+
+
+@dataclass(frozen=True, eq=False)
+class Operand:
+    """One tensor of a graph. Operands compare by identity, so they make good dictionary keys."""
+
+    info: OperandInfo
+    value: Array | None = None  # set for constants
+
+    @property
+    def shape(self) -> Shape:
+        return self.info.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.info.dtype
+
+    @property
+    def is_constant(self) -> bool:
+        return self.value is not None
+
+    @property
+    def is_quantized(self) -> bool:
+        return self.info.quantization is not None
+
+    @property
+    def constant(self) -> Array:
+        """The value of an operand that is known to be constant."""
+        if self.value is None:
+            raise ModelError(f"tensor {self.info} is not constant")
+        return self.value
+
+    @property
+    def quantization(self) -> Quantization:
+        """The parameters of an operand that is known to be quantised."""
+        if self.info.quantization is None:
+            raise ModelError(f"tensor {self.info} has no scale and zero point")
+        return self.info.quantization
+
+    def with_shape(self, shape: Shape) -> Operand:
+        return Operand(replace(self.info, shape=shape))
+
+    def __str__(self) -> str:
+        return str(self.info)
+
+
+ABSENT = Operand(OperandInfo("absent", (0,), np.dtype(np.float32)), np.empty(0, np.float32))
+"""Holds the place of an optional input that the model leaves out."""

@@ -1,0 +1,45 @@
+"""Ops that no backend is asked to run."""
+
+from dataclasses import dataclass
+
+from neurun.ir.graph import Node, Op
+from neurun.ir.operand import Shape
+
+
+@dataclass(frozen=True)
+class NOP(Op):
+    """What a rewrite leaves in place of a node, so that `explain` accounts for each op in the file.
+
+    It has no operands and belongs to no region, so it costs nothing.
+    """
+
+    required_inputs = 0
+
+    replaces: str
+    reason: str
+
+    @staticmethod
+    def replacing(node: Node, reason: str) -> Node:
+        return Node(NOP(node.op.name, reason), (), (), node.index)
+
+    def output_shapes(self, node: Node) -> list[Shape]:
+        return []
+
+
+@dataclass(frozen=True)
+class Custom(Op):
+    """An op that a kernel builder supplies. Its outputs have the shapes that the file records."""
+
+    builtin = "CUSTOM"
+    required_inputs = 0
+    optional_inputs = None
+
+    id: str
+    userdata: bytes = b""
+
+    @property
+    def name(self) -> str:
+        return f"Custom {self.id!r}"
+
+    def output_shapes(self, node: Node) -> list[Shape]:
+        return [output.shape for output in node.outputs]

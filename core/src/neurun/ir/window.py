@@ -1,0 +1,66 @@
+"""How a kernel slides over an image: shared by convolution and pooling."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum
+from typing import NamedTuple, TypeAlias
+
+from neurun.errors import ModelError
+
+Pair: TypeAlias = tuple[int, int]
+
+
+class Padding(Enum):
+    SAME = "same"
+    VALID = "valid"
+
+
+class Sweep(NamedTuple):
+    """A window's travel along one axis of an input of known size."""
+
+    size: int
+    kernel: int
+    stride: int
+    dilation: int
+    before: int  # padding
+    after: int
+    output: int
+
+    @property
+    def span(self) -> int:
+        return (self.kernel - 1) * self.dilation + 1
+
+
+@dataclass(frozen=True)
+class Window:
+    """Pairs are (height, width). Explicit padding is ((top, bottom), (left, right))."""
+
+    strides: Pair = (1, 1)
+    dilations: Pair = (1, 1)
+    padding: Padding | tuple[Pair, Pair] = Padding.VALID
+
+    def sweeps(self, image: tuple[int, ...], kernel: tuple[int, ...]) -> tuple[Sweep, Sweep]:
+        """The vertical and horizontal sweep over an NHWC shape."""
+        if min(*self.strides, *self.dilations, *kernel) < 1:
+            raise ModelError(
+                f"kernel {kernel}, strides {self.strides} and dilations {self.dilations} "
+                "must all be positive"
+            )
+        return self._sweep(0, image[1], kernel[0]), self._sweep(1, image[2], kernel[1])
+
+    def _sweep(self, axis: int, size: int, kernel: int) -> Sweep:
+        stride, dilation = self.strides[axis], self.dilations[axis]
+        span = (kernel - 1) * dilation + 1
+        if isinstance(self.padding, tuple):
+            before, after = self.padding[axis]
+        elif self.padding is Padding.SAME:
+            total = max((-(-size // stride) - 1) * stride + span - size, 0)
+            before, after = total // 2, total - total // 2
+        else:
+            before, after = 0, 0
+        padded = before + size + after
+        if padded < span:
+            side = ("height", "width")[axis]
+            raise ModelError(f"a window of {side} {span} does not fit an input of {side} {size}")
+        return Sweep(size, kernel, stride, dilation, before, after, (padded - span) // stride + 1)

@@ -1,0 +1,34 @@
+"""All that a plugin author imports, besides the graph's types in `neurun.ir`."""
+
+from neurun.plugin.context import CompileContext, WeightStore
+from neurun.plugin.hooks import BackendFactory, hookimpl
+from neurun.plugin.kernels import KernelBuilder, KernelParams, KernelRegistry
+from neurun.plugin.memory import Lifetime, MemoryPlan, aligned_empty, plan_memory
+from neurun.plugin.stage import ExecutionBuilder, Region, Stage, StageGenerator
+from neurun.plugin.table import OpFunction, TableBackend
+from neurun.plugin.tensor import HostTensor, Tensor, TensorBuilder
+from neurun.settings import Settings
+
+__all__ = [
+    "BackendFactory",
+    "CompileContext",
+    "ExecutionBuilder",
+    "HostTensor",
+    "KernelBuilder",
+    "KernelParams",
+    "KernelRegistry",
+    "Lifetime",
+    "MemoryPlan",
+    "OpFunction",
+    "Region",
+    "Settings",
+    "Stage",
+    "StageGenerator",
+    "TableBackend",
+    "Tensor",
+    "TensorBuilder",
+    "WeightStore",
+    "aligned_empty",
+    "hookimpl",
+    "plan_memory",
+]

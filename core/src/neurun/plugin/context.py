@@ -1,0 +1,32 @@
+"""What a backend is given when a session selects it."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
+
+from neurun.ir import Operand
+from neurun.settings import Settings
+
+T = TypeVar("T")
+
+
+class WeightStore:
+    """Packed forms of constants, made once and shared by every input shape of a session."""
+
+    def __init__(self) -> None:
+        self._packed: WeakKeyDictionary[Operand, dict[Hashable, Any]] = WeakKeyDictionary()
+
+    def get(self, constant: Operand, form: Hashable, pack: Callable[[], T]) -> T:
+        """The result of `pack`. `form` must cover all that it depends on, besides `constant`."""
+        forms = self._packed.setdefault(constant, {})
+        if form not in forms:
+            forms[form] = pack()
+        packed: T = forms[form]
+        return packed
+
+
+@dataclass(frozen=True)
+class CompileContext:
+    settings: Settings
+    weights: WeightStore = field(default_factory=WeightStore)

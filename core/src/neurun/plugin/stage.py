@@ -1,0 +1,61 @@
+"""What a backend is: a generator of stages, one for each region that it is given."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import TypeAlias
+
+from neurun.ir import Graph, Node, Operand
+from neurun.plugin.tensor import Tensor, TensorBuilder
+
+Region: TypeAlias = Graph
+"""Nodes that one backend runs together. Only its inputs and outputs get tensors from the core."""
+
+DirectCall: TypeAlias = Callable[..., bool]
+
+
+class ExecutionBuilder:
+    """Collects the functions that run one region for one caller."""
+
+    def __init__(self, tensors: Mapping[Operand, Tensor]) -> None:
+        self._tensors = tensors
+        self.functions: list[Callable[[], object]] = []
+        self.call: DirectCall | None = None
+
+    def tensor(self, operand: Operand) -> Tensor:
+        """The caller's tensor for an input or output of the region."""
+        return self._tensors[operand]
+
+    def append(self, function: Callable[[], object]) -> None:
+        self.functions.append(function)
+
+    def offer_call(self, call: DirectCall) -> None:
+        """Offers a short cut for when the region is the whole model.
+
+        `call(*inputs, *outputs)` gets the user's inputs unchecked, and new arrays for the outputs.
+        It runs the region and returns True, or returns False if an input is not exactly what it
+        takes; the session then converts the inputs or explains what is wrong with them.
+        """
+        self.call = call
+
+
+Stage: TypeAlias = Callable[[ExecutionBuilder], None]
+"""Binds a compiled region to one caller's tensors. It runs once for each concurrent caller."""
+
+
+class StageGenerator(ABC):
+    tensor_builder: TensorBuilder = TensorBuilder()
+
+    @abstractmethod
+    def reject(self, node: Node) -> str | None:
+        """Why this backend cannot run the node, or None if it can. `explain` shows the reason."""
+
+    @abstractmethod
+    def generate(self, region: Region) -> Stage:
+        """Does the costly work for a region, once: its code and its packed weights."""
+
+    def method(self, node: Node) -> str:
+        """For a backend with several ways to run ops: which one this node gets.
+
+        `explain` shows it, and nodes with different methods never share a region.
+        """
+        return ""

@@ -1,0 +1,1 @@
+"""Runs compiled plans for callers."""

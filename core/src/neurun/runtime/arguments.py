@@ -1,0 +1,80 @@
+"""Turns what a caller passes into the arrays that a model takes, or says why it cannot."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from neurun.errors import InputError, choices
+from neurun.ir import Array, OperandInfo
+
+
+class Ports:
+    """A graph's inputs or its outputs, which callers refer to by position or by name."""
+
+    def __init__(self, kind: str, infos: Sequence[OperandInfo], aliases: Mapping[str, int]) -> None:
+        self.kind = kind
+        self.infos = tuple(infos)
+        self.positions = {**aliases, **{info.name: i for i, info in enumerate(infos)}}
+
+    def in_order(self, positional: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
+        values = dict(enumerate(positional))
+        for name, value in named.items():
+            if name not in self.positions:
+                raise InputError(
+                    f"no {self.kind} is named {name!r}; {choices(name, self.positions)}"
+                )
+            if self.positions[name] in values:
+                raise InputError(f"{self.kind} {name!r} is given twice")
+            values[self.positions[name]] = value
+        if len(values) != len(self.infos):
+            listed = ", ".join(map(str, self.infos)) or "none"
+            raise InputError(f"got {len(values)} {self.kind}s; the model's are: {listed}")
+        return [values[i] for i in range(len(values))]
+
+
+def as_array(value: Any, info: OperandInfo) -> Array:
+    """`value` as NumPy sees it, without a copy if it has memory to share."""
+    try:
+        if isinstance(value, bytes):
+            return np.frombuffer(value, np.uint8)
+        if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
+            return np.from_dlpack(value)
+        return np.asarray(value)
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        raise InputError(f"{type(value).__name__} is no array for {info}: {error}") from error
+
+
+def as_input(value: Any, info: OperandInfo) -> Array:
+    """An aligned, C-ordered array of the input's dtype, holding the same values."""
+    array = as_array(value, info)
+    if array.dtype == info.dtype and array.flags.c_contiguous and array.flags.aligned:
+        return array
+    if not _keeps_values(array, info, is_literal=isinstance(value, list | tuple | int)):
+        raise InputError(f"input {info} cannot take {array.dtype} values; {_advice(array, info)}")
+    with np.errstate(over="ignore"):
+        return np.array(array, info.dtype, order="C")
+
+
+def _keeps_values(array: Array, info: OperandInfo, is_literal: bool) -> bool:
+    given, wanted = array.dtype, info.dtype
+    if np.can_cast(given, wanted, "equiv"):
+        return True
+    if wanted.kind in "fc":
+        # An integer array is most likely raw pixels, which would run and give nonsense.
+        return given.kind in ("f", wanted.kind) or (is_literal and given.kind in "iub")
+    if wanted.kind in "iu" and given.kind in "iu" and (is_literal or not info.quantization):
+        return bool(np.array_equal(array, array.astype(wanted)))
+    return False
+
+
+def _advice(array: Array, info: OperandInfo) -> str:
+    if (quantization := info.quantization) and not quantization.per_channel:
+        return (
+            f"it is quantised: pass round(real / {quantization.scale:.9g}) + "
+            f"{quantization.zero_point} as {info.dtype}, which "
+            f"session.inputs[i].quantization.quantize(real, '{info.dtype}') computes"
+        )
+    if array.dtype.kind not in "iubfc":
+        return "pass an array of numbers"
+    return f"scale them as the model expects, and convert with .astype('{info.dtype}')"

@@ -1,0 +1,117 @@
+"""`load`, and the Session that it returns."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from neurun.compiler.pipeline import Compiler
+from neurun.compiler.placement import Placement
+from neurun.errors import InputError, located
+from neurun.frontend import Source, parse_model, read_source
+from neurun.ir import Layout, Signature
+from neurun.plugin import KernelBuilder, KernelRegistry
+from neurun.runtime.arguments import Ports, as_input
+from neurun.runtime.explanation import explain
+from neurun.runtime.io_description import IODescription
+from neurun.runtime.outputs import Outputs, outputs_named
+from neurun.runtime.specializations import Specializations
+from neurun.runtime.user_tensor import UserTensor
+from neurun.settings import Settings
+
+Buffers: TypeAlias = Sequence[Any] | Mapping[str, Any]
+
+
+class Session:
+    """A compiled model. Any number of threads may run it at once."""
+
+    def __init__(
+        self, data: bytes, label: str, settings: Settings, kernels: KernelRegistry
+    ) -> None:
+        self._recipe = (data, label, settings, kernels)
+        self.settings = settings
+        model = parse_model(data, label)
+        graph = model.graphs[0]
+        signatures = (s for s in model.signatures.values() if s.graph == 0)
+        signature = next(signatures, Signature(0, {}, {}))
+        self.inputs = tuple(operand.info for operand in graph.inputs)
+        with located(label):
+            self._specializations = Specializations(Compiler(graph, settings, kernels), self.inputs)
+        self._latest = self._specializations.recorded
+        self.outputs = tuple(operand.info for operand in self._latest.plan.graph.outputs)
+        self._input_ports = Ports("input", self.inputs, signature.inputs)
+        self._output_ports = Ports("output", self.outputs, signature.outputs)
+        self._named = outputs_named(tuple(self._output_ports.positions.items()))
+
+    def run(self, /, *inputs: Any, **named: Any) -> Outputs:
+        """Runs the model on inputs given by position or by name, and returns new arrays."""
+        if named or len(inputs) != len(self.inputs):
+            inputs = tuple(self._input_ports.in_order(inputs, named))
+        outputs = self._latest.try_run(inputs)
+        if outputs is None:
+            arrays = list(map(as_input, inputs, self.inputs))
+            self._latest = executable = self._specializations.get(tuple(x.shape for x in arrays))
+            outputs = executable.new_outputs()
+            executable.run(arrays + outputs)
+        return self._named(outputs)
+
+    def bind(
+        self,
+        inputs: Buffers,
+        outputs: Buffers | None = None,
+        layout: Layout | str | Sequence[Layout | str] = Layout.NHWC,
+    ) -> IODescription:
+        """Ties the caller's own buffers to the model; outputs are allocated if none are given.
+
+        `layout` is one for all tensors, or one for each: the inputs' and then the outputs'.
+        """
+        count = len(self.inputs) + len(self.outputs)
+        layouts = [layout] * count if isinstance(layout, str) else list(layout)
+        if len(layouts) != count:
+            raise InputError(f"got {len(layouts)} layouts for {count} inputs and outputs")
+        sources = list(map(UserTensor, self.inputs, _buffers(self._input_ports, inputs), layouts))
+        plan = self._specializations.get(tuple(x.info.shape for x in sources)).plan
+        buffers = [None] * count if outputs is None else _buffers(self._output_ports, outputs)
+        results = []
+        for operand, buffer, name in zip(
+            plan.graph.outputs, buffers, layouts[len(sources) :], strict=False
+        ):
+            if outputs is None:
+                buffer = np.empty(operand.info.size, operand.dtype)
+            results.append(UserTensor(operand.info, buffer, name, writable=True))
+        return IODescription(self._specializations, sources, results)
+
+    @property
+    def placements(self) -> tuple[Placement, ...]:
+        """Where each op of the file runs, for the input shapes that the file records."""
+        return self._specializations.recorded.plan.placements
+
+    def explain(self) -> str:
+        """A table of where each op runs, and why not on an earlier backend."""
+        return explain(self._specializations.recorded.plan)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the model and its settings, and compiles again where it is opened."""
+        return Session, self._recipe
+
+
+def _buffers(ports: Ports, buffers: Buffers) -> list[Any]:
+    if isinstance(buffers, Mapping):
+        return ports.in_order((), buffers)
+    return ports.in_order(buffers if isinstance(buffers, list | tuple) else [buffers], {})
+
+
+def load(
+    model: Source,
+    *,
+    backends: str | Sequence[str] | None = None,
+    threads: int | None = None,
+    kernels: Mapping[str, Callable[..., Any] | KernelBuilder] | None = None,
+) -> Session:
+    """Compiles a .tflite model, given as a path or as bytes.
+
+    `backends` and `threads` override NEURUN_BACKENDS and NEURUN_NUM_THREADS. `kernels` supplies
+    custom ops by id, and wins over installed plugins.
+    """
+    settings = Settings.read(backends, threads)
+    return Session(*read_source(model), settings, KernelRegistry(kernels))

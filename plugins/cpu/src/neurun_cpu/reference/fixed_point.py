@@ -1,0 +1,53 @@
+"""The integer arithmetic by which quantised models are defined, on int64 arrays."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from neurun.ir import Activation, Array, Operand, round_half_away
+
+INT32_MAX = 2**31 - 1
+
+
+class Multiplier(NamedTuple):
+    """The real number mantissa * 2**(exponent - 31)."""
+
+    mantissa: Array
+    exponent: Array
+
+    @classmethod
+    def nearest(cls, real: ArrayLike) -> "Multiplier":
+        fraction, exponent = np.frexp(np.asarray(real, np.float64))
+        mantissa = round_half_away(fraction * 2**31).astype(np.int64)
+        carried = (mantissa >> 31).clip(0)  # the fraction was rounded up to 1
+        mantissa, exponent = mantissa >> carried, exponent + carried
+        vanishes = exponent < -31
+        return cls(np.where(vanishes, 0, mantissa), np.where(vanishes, 0, exponent))
+
+    def times(self, values: Array) -> Array:
+        """Rounds twice: after the multiplication, and after the shift."""
+        raised = values << np.maximum(self.exponent, 0)
+        return shift_right(high_product(raised, self.mantissa), np.maximum(-self.exponent, 0))
+
+
+def high_product(a: ArrayLike, b: ArrayLike) -> Array:
+    """a * b / 2**31, with halves rounded up."""
+    return np.asarray((np.multiply(a, b, dtype=np.int64) + 2**30) >> 31)
+
+
+def shift_right(values: Array, bits: ArrayLike) -> Array:
+    """values / 2**bits, with halves rounded away from zero."""
+    half = np.left_shift(1, bits, dtype=np.int64) >> 1
+    return np.asarray(np.sign(values) * np.right_shift(np.abs(values) + half, bits))
+
+
+def centered(values: Array, operand: Operand) -> Array:
+    """Quantised values as steps from zero."""
+    return np.asarray(values.astype(np.int64) - operand.quantization.zero_point)
+
+
+def stored(steps: Array, output: Operand, activation: Activation = Activation.NONE) -> Array:
+    """Steps from zero as the output's quantised values, saturated and activated."""
+    values = steps + output.quantization.zero_point
+    return np.asarray(np.clip(values, *activation.bounds(output)), output.dtype)
