@@ -27,9 +27,10 @@ class Sweep(NamedTuple):
     after: int
     output: int
 
-    @property
-    def span(self) -> int:
-        return (self.kernel - 1) * self.dilation + 1
+    @staticmethod
+    def whole(size: int) -> Sweep:
+        """One window that covers the axis."""
+        return Sweep(size, kernel=size, stride=1, dilation=1, before=0, after=0, output=1)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,96 @@
+"""A function that does some of a job's units of work, on views that are bound to it later."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from neurun.ir import Array
+from neurun.plugin import aligned_empty
+from neurun_cpu.codegen.function import Function
+from neurun_cpu.codegen.index import Index, Int, minimum
+from neurun_cpu.codegen.pointer import Pointer
+from neurun_cpu.codegen.targets import Target
+from neurun_cpu.codegen.value import Value
+from neurun_cpu.kernels.view import Buffer, View
+
+
+class Kernel(Function):
+    """`void kernel(arguments, bases, begin, end)` does the units from `begin` up to `end`.
+
+    Each argument is a pair: an index into the caller's `bases`, and an offset from that address.
+    No address is in the code, so layers that look alike share it, and so do all callers.
+    """
+
+    def __init__(self, target: Target, units: int, cycles: float) -> None:
+        super().__init__("ptr %arguments, ptr %bases, i64 %begin, i64 %end")
+        self.target = target
+        self.lanes = target.lanes
+        self.units = units
+        self.cycles = cycles  # a rough estimate, to judge whether threads will pay
+        self.arguments: dict[tuple[Buffer, int], str] = {}  # by buffer and offset in bytes
+
+    def each_unit(self) -> Iterator[Int]:
+        """Units are independent, and neighbours touch neighbouring memory."""
+        if self.units == 1:
+            return self.range(0, 1)
+        return self.range(Index(self, "%begin"), Index(self, "%end"))
+
+    def at(self, view: View, coordinates: Sequence[Int] = ()) -> Pointer:
+        """The address of an element. Missing trailing coordinates are 0."""
+        key = (view.buffer, view.offset * view.dtype.itemsize)
+        if key not in self.arguments:
+            self.arguments[key] = self._argument(len(self.arguments))
+        pointer = Pointer(self, view.dtype, self.arguments[key])
+        for coordinate, stride in zip(coordinates, view.strides, strict=False):
+            pointer += coordinate * stride
+        return pointer
+
+    def _argument(self, position: int) -> str:
+        def load(kind: str, table: str, entry: object) -> str:
+            address = self.emit(f"getelementptr i64, ptr {table}, i64 {entry}", in_prologue=True)
+            return self.emit(f"load {kind}, ptr {address}", in_prologue=True)
+
+        base = load("ptr", "%bases", load("i64", "%arguments", 2 * position))
+        offset = load("i64", "%arguments", 2 * position + 1)
+        return self.emit(f"getelementptr i8, ptr {base}, i64 {offset}", in_prologue=True)
+
+    def per_channel(self, values: Array, channels: int, dtype: DTypeLike) -> Pointer:
+        """A table with a value for each channel, which may be read in whole vectors."""
+        table = aligned_empty((ceil_div(channels, self.lanes) * self.lanes,), dtype)
+        with np.errstate(over="ignore"):
+            table[:channels], table[channels:] = values, 0
+        return self.at(View.of_constant(table))
+
+    def splat(self, number: float, dtype: DTypeLike = np.float32) -> Value:
+        return Value.constant(self, dtype, self.lanes, number)
+
+    def vectors(self, count: int) -> list[tuple[int, int]]:
+        """(start, lanes in use) of the vectors that cover `count` elements."""
+        return [(start, min(self.lanes, count - start)) for start in range(0, count, self.lanes)]
+
+    def blocks(
+        self, size: int, width: int, carry: list[Value] | None = None
+    ) -> Iterator[tuple[Int, int]]:
+        """(start, count): a loop over the full blocks of `size` elements, and then the rest."""
+        for block in self.range(0, size // width, carry):
+            yield block * width, width
+        if rest := size % width:
+            yield size - rest, rest
+
+    def block_sizes(self, block: Int, size: int, width: int) -> Iterator[int]:
+        """Writes the body for each count of elements that block number `block` can have."""
+        if size <= width or size % width == 0:
+            yield min(size, width)
+        else:
+            for full in self.branches(block < size // width):
+                yield width if full else size % width
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def tile_start(tile: Int, size: int, width: int) -> Int:
+    """The last tile overlaps the one before it, which is cheaper than code for a smaller tile."""
+    return minimum(tile * width, size - width) if size % width else tile * width

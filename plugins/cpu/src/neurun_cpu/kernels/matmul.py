@@ -1,0 +1,181 @@
+"""The matrix kernel, behind every dense convolution and fully connected layer.
+
+Each output pixel multiplies a few contiguous runs of the input by the weights. A tile of pixels
+by vectors of channels stays in registers from the bias to the end of the epilogue.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from operator import add
+
+import numpy as np
+
+from neurun.ir import Array
+from neurun_cpu.codegen.index import Int, minimum, unravel
+from neurun_cpu.codegen.pointer import Pointer
+from neurun_cpu.codegen.targets import FLOAT_DOT, Dot, Target
+from neurun_cpu.codegen.value import Value
+from neurun_cpu.kernels.epilogue import Epilogue
+from neurun_cpu.kernels.kernel import Kernel, ceil_div, tile_start
+from neurun_cpu.kernels.tiling import choose_tile
+from neurun_cpu.kernels.view import View, merge_axes
+from neurun_cpu.kernels.weights import PackedWeights
+
+# A band of channels has weights that stay in the L2 cache while all the pixels pass.
+_BAND_BYTES = 192 * 1024
+
+
+@dataclass(frozen=True)
+class Patches:
+    """The input that each output pixel reads. An integer run may be read up to 3 bytes too far."""
+
+    first_runs: View  # [*pixel, position in the run]
+    taps: tuple[tuple[int, int], ...] = ()  # nested (count, stride) loops over a pixel's runs
+
+
+def dot_for(target: Target, quantized: bool) -> Dot:
+    return target.integer_dot if quantized else FLOAT_DOT
+
+
+def matmul(
+    target: Target,
+    patches: Patches,
+    weights: PackedWeights,
+    bias: Array,
+    scales: Array,
+    epilogue: Epilogue,
+) -> Kernel:
+    """`scales` turn each channel's sum into real numbers."""
+    return _Matmul(target, patches, weights, bias, scales, epilogue).generate()
+
+
+class _Matmul:
+    def __init__(
+        self,
+        target: Target,
+        patches: Patches,
+        weights: PackedWeights,
+        bias: Array,
+        scales: Array,
+        epilogue: Epilogue,
+    ) -> None:
+        self.source, *views = merge_axes([patches.first_runs, *epilogue.views], keep_last=True)
+        self.epilogue = epilogue.with_views(views)
+        self.taps = patches.taps
+        self.weights = weights
+        self.dot = dot_for(target, self.source.coding is not None)
+        *self.grid, self.channels = self.epilogue.destination.shape
+        self.pixels = math.prod(self.grid)
+
+        vectors = ceil_div(self.channels, target.lanes)
+        self.tile = choose_tile(target, self.dot, self.pixels, self.grid[-1], vectors)
+        self.tiles = ceil_div(self.pixels, self.tile.pixels)
+        self.blocks = ceil_div(vectors, self.tile.vectors)
+        self.band = self._blocks_per_band()
+        self.bands = ceil_div(self.blocks, self.band)
+
+        steps = math.prod(count for count, _ in self.taps) * weights.steps_per_run
+        cycles = self.tile.cycles * steps + 2 * self.pixels * vectors
+        self.k = k = Kernel(target, self.bands * self.tiles, cycles)
+        start = bias - self.source.stored_zero * weights.sums
+        self.bias = k.per_channel(
+            start, self.channels, np.int32 if self.source.coding else np.float32
+        )
+        self.factors = k.per_channel(scales * epilogue.rounding.per_unit, self.channels, np.float32)
+
+    def _blocks_per_band(self) -> int:
+        total = self.weights.streams.buffer.nbytes
+        if self.tiles == 1:
+            return 1  # nothing is reused, and threads need units to share
+        if total <= _BAND_BYTES:
+            return self.blocks
+        return max(_BAND_BYTES * self.blocks // total // 2, 1)
+
+    def generate(self) -> Kernel:
+        k, width = self.k, self.tile.vectors * self.k.lanes
+        for unit in k.each_unit():
+            band, tile = unravel(unit, (self.bands, self.tiles))
+            places = self._places(tile_start(tile, self.pixels, self.tile.pixels))
+            inputs = [k.at(self.source, place) for place in places]
+            corrections = self._corrections(inputs)
+            for block in self._blocks_of(band):
+                for count in k.block_sizes(block, self.channels, width):
+                    sums = self._multiply(inputs, corrections, block, count)
+                    self._finish(sums, places, block * width, count)
+        return k
+
+    def _blocks_of(self, band: Int) -> Iterator[Int]:
+        if self.band == 1:
+            return iter([band])
+        return self.k.range(band * self.band, minimum((band + 1) * self.band, self.blocks))
+
+    def _places(self, first: Int) -> list[list[Int]]:
+        if len(self.grid) > 1 and self.grid[-1] % self.tile.pixels:  # tiles run across rows
+            return [unravel(first + i, self.grid) for i in range(self.tile.pixels)]
+        *row, column = unravel(first, self.grid)
+        return [[*row, column + i] for i in range(self.tile.pixels)]
+
+    def _each_run(self, carry: list[Value], depth: int = 0) -> Iterator[tuple[Int, Int]]:
+        """Each run's number, and its offset from the pixel's first."""
+        if depth == len(self.taps):
+            yield 0, 0
+            return
+        count, stride = self.taps[depth]
+        inner_runs = math.prod(inner for inner, _ in self.taps[depth + 1 :])
+        for tap in self.k.range(0, count, carry):
+            for run, offset in self._each_run(carry, depth + 1):
+                yield tap * inner_runs + run, tap * stride + offset
+
+    def _corrections(self, inputs: Sequence[Pointer]) -> list[Value]:
+        """For each pixel, the products that the weights' excess leaves out of every channel."""
+        if not self.weights.excess:
+            return []
+        k, width = self.k, self.k.lanes * self.dot.group
+        ones = Value.constant(k, self.dot.weights, width, 1)
+        sums = [k.splat(0, np.int32)] * len(inputs)
+        for _, offset in self._each_run(sums):
+            for start, count in k.blocks(self.source.shape[-1], width, sums):
+                for i, pointer in enumerate(inputs):
+                    data = (pointer + offset + start).load(count).resized(width)
+                    sums[i] = self.dot.accumulate(sums[i], data, ones)
+        return [(total * self.weights.excess).reduce(add) for total in sums]
+
+    def _multiply(
+        self, inputs: Sequence[Pointer], corrections: Sequence[Value], block: Int, count: int
+    ) -> list[Value]:
+        """The sums of one tile, as [pixel][vector] in a flat list."""
+        k, dot, steps = self.k, self.dot, self.weights.steps_per_run
+        vectors = [block * self.tile.vectors + i for i in range(ceil_div(count, k.lanes))]
+        streams = [k.at(self.weights.streams, [vector]) for vector in vectors]
+        biases = [(self.bias + vector * k.lanes).load(k.lanes) for vector in vectors]
+        sums = [bias + extra for extra in corrections for bias in biases] or biases * len(inputs)
+        width = k.lanes * dot.group
+        for run, offset in self._each_run(sums):
+            for step in k.range(0, steps, sums):
+                position = (run * steps + step) * width
+                columns = [
+                    (stream + position).load(width).astype(dot.weights) for stream in streams
+                ]
+                for i, pointer in enumerate(inputs):
+                    data = self._broadcast(pointer + (offset + step * dot.group))
+                    for j, column in enumerate(columns, i * len(columns)):
+                        sums[j] = dot.accumulate(sums[j], data, column)
+        return sums
+
+    def _broadcast(self, pointer: Pointer) -> Value:
+        """One group of neighbours, in every lane."""
+        if self.dot.group == 1:
+            return pointer.load().broadcast(self.k.lanes)
+        return pointer.view(np.int32).load().broadcast(self.k.lanes).view(self.dot.data)
+
+    def _finish(self, sums: list[Value], places: list[list[Int]], channel: Int, count: int) -> None:
+        k, vectors = self.k, self.k.vectors(count)
+        factors: list[Value | float] = [1.0] * len(vectors)
+        if self.source.coding:
+            factors = [(self.factors + channel + start).load(k.lanes) for start, _ in vectors]
+        results = iter(sums)
+        for place in places:
+            for (start, used), factor in zip(vectors, factors, strict=True):
+                value = next(results).astype(np.float32)
+                self.epilogue.finish(k, value, factor, [*place, channel + start], used)

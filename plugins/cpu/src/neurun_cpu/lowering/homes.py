@@ -1,0 +1,104 @@
+"""Decides where each tensor of a region is written, so that its readers need no copy.
+
+A tensor that a convolution pads gets margins. One that is concatenated, padded or reshaped is
+written straight into that result. A wrong guess here costs a copy, never a wrong answer: readers
+check what they get.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from neurun.ir import Node, Operand, Pair, Shape, ops
+from neurun.plugin import Region
+from neurun_cpu.codegen.targets import Target
+from neurun_cpu.codegen.value import DType
+from neurun_cpu.kernels.view import Buffer, Coding, View
+from neurun_cpu.lowering.fusion import Chain
+
+_SLACK = 4  # the matrix kernel reads whole groups of bytes
+
+
+@dataclass(frozen=True)
+class Home:
+    view: View
+    margins: Sequence[Pair] = field(default=())  # round the view, holding zero
+
+    @staticmethod
+    def new(
+        shape: Shape, dtype: DType, coding: Coding | None, margins: Sequence[Pair] = ()
+    ) -> "Home":
+        """A block of the arena."""
+        margins = margins if any(map(any, margins)) else ()
+        padded = tuple(map(int, np.add(shape, np.sum(margins, 1)))) if margins else shape
+        buffer = Buffer(math.prod(padded) * dtype.itemsize + _SLACK)
+        return Home(View.dense(buffer, dtype, padded, coding).inset(margins), margins)
+
+    def covers(self, margins: Sequence[Pair]) -> bool:
+        return bool(np.less_equal(margins, self.margins or 0).all())
+
+
+def outset(view: View, margins: Sequence[Pair]) -> View:
+    return view.inset([(-before, -after) for before, after in margins])
+
+
+def coding_of(operand: Operand) -> Coding | None:
+    if not operand.is_quantized:
+        return None
+    quantization = operand.quantization
+    return Coding(quantization.scale, quantization.zero_point - int(np.iinfo(operand.dtype).min))
+
+
+def margins_for(node: Node) -> list[Pair]:
+    """The padding that a node wants round its first input."""
+    if not isinstance(node.op, ops.Convolution):
+        return []
+    rows, columns = node.op.sweeps(node)
+    return [(0, 0), (rows.before, rows.after), (columns.before, columns.after), (0, 0)]
+
+
+def parts_of(node: Node, result: View) -> list[View]:
+    """For each data input of a Concat or Pad, the part of the result that it fills."""
+    if isinstance(node.op, ops.Pad):
+        return [result.inset(node.op.amounts(node))]
+    assert isinstance(node.op, ops.Concat)
+    axis, start, parts = node.op.axis, 0, []
+    for operand in node.inputs:
+        parts.append(result.sliced(axis, start, operand.shape[axis]))
+        start += operand.shape[axis]
+    return parts
+
+
+def assign_homes(region: Region, chains: Sequence[Chain], target: Target) -> dict[Operand, Home]:
+    homes = {}
+    for position, x in enumerate((*region.inputs, *region.outputs)):
+        buffer = Buffer(x.info.nbytes, border=position)
+        homes[x] = Home(View.dense(buffer, x.dtype, x.shape, coding_of(x)))
+    readers = region.readers()
+    offers: dict[Operand, View] = {}  # places within the results of later nodes
+    for chain in reversed(chains):
+        operand = chain.output
+        if operand not in homes:
+            wanted = [margins_for(node) for node in readers[operand]]
+            homes[operand] = _choose(operand, [m for m in wanted if m], offers.get(operand), target)
+        offers.update(_offers(chain.head, homes[operand].view))
+    return homes
+
+
+def _choose(operand: Operand, wanted: list[list[Pair]], offer: View | None, target: Target) -> Home:
+    margins = [(before, after) for before, after in np.max(wanted, 0).tolist()] if wanted else []
+    coding = coding_of(operand)
+    if offer and offer.coding == coding and not any(map(any, margins)):
+        return Home(offer)
+    dtype = target.integer_dot.data if coding else operand.dtype
+    return Home.new(operand.shape, dtype, coding, margins)
+
+
+def _offers(node: Node, result: View) -> dict[Operand, View]:
+    if isinstance(node.op, ops.Reshape) and result.is_dense:
+        return {node.inputs[0]: result.reshaped(node.inputs[0].shape)}
+    if isinstance(node.op, ops.Concat | ops.Pad):
+        return dict(zip(node.inputs, parts_of(node, result), strict=False))
+    return {}

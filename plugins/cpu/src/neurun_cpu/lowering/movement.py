@@ -1,0 +1,51 @@
+"""Rules for elementwise chains and data movement, which often needs no kernel at all."""
+
+from neurun.ir import Node, NodeOf, ops
+from neurun_cpu.kernels.elementwise import copy, elementwise
+from neurun_cpu.kernels.epilogue import Epilogue
+from neurun_cpu.kernels.kernel import Kernel
+from neurun_cpu.kernels.margins import fill_margins
+from neurun_cpu.kernels.numbers import Rounding
+from neurun_cpu.kernels.view import View
+from neurun_cpu.lowering.homes import parts_of
+from neurun_cpu.lowering.schedule import Schedule
+
+
+def lower_elementwise(schedule: Schedule, node: Node) -> None:
+    source = schedule.view(node.inputs[0]).broadcast_to(node.output.shape)
+    schedule.write(elementwise(schedule.target, source, schedule.epilogue(first=Rounding(None))))
+
+
+def lower_reshape(schedule: Schedule, node: Node) -> None:
+    source, destination = schedule.view(node.inputs[0]), schedule.destination
+    if destination.is_dense:
+        destination = destination.reshaped(source.shape)
+    else:
+        source = schedule.dense(node.inputs[0]).reshaped(destination.shape)
+    schedule.write(*_move(schedule, source, destination))
+
+
+def lower_concat(schedule: Schedule, node: Node) -> None:
+    kernels = []
+    for operand, part in zip(node.inputs, parts_of(node, schedule.destination), strict=True):
+        source = schedule.view(operand)
+        if source.coding == part.coding:
+            kernels += _move(schedule, source, part)
+        else:
+            kernels.append(
+                elementwise(schedule.target, source, Epilogue(part, Rounding(part.coding)))
+            )
+    schedule.write(*kernels)
+
+
+def lower_pad(schedule: Schedule, node: NodeOf[ops.Pad]) -> None:
+    (inside,), amounts = parts_of(node, schedule.destination), node.op.amounts(node)
+    kernels = _move(schedule, schedule.view(node.inputs[0]), inside)
+    if any(map(any, amounts)):
+        kernels.append(fill_margins(schedule.target, schedule.destination, amounts))
+    schedule.write(*kernels)
+
+
+def _move(schedule: Schedule, source: View, destination: View) -> list[Kernel]:
+    in_place = source == destination
+    return [] if in_place else [copy(schedule.target, source, destination)]

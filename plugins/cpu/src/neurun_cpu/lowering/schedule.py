@@ -1,0 +1,98 @@
+"""What the rules for each op work with: views of operands, and the list of steps so far."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from neurun.ir import Activation, Node, Operand, Pair
+from neurun.plugin import Region, WeightStore
+from neurun_cpu.codegen.targets import Target
+from neurun_cpu.codegen.value import DType
+from neurun_cpu.kernels.elementwise import copy
+from neurun_cpu.kernels.epilogue import Epilogue, Link
+from neurun_cpu.kernels.kernel import Kernel
+from neurun_cpu.kernels.margins import fill_margins
+from neurun_cpu.kernels.numbers import Rounding
+from neurun_cpu.kernels.view import View
+from neurun_cpu.lowering.fusion import Chain
+from neurun_cpu.lowering.homes import Home, assign_homes, coding_of, outset
+
+
+class Schedule:
+    def __init__(
+        self, region: Region, chains: Sequence[Chain], target: Target, weights: WeightStore
+    ) -> None:
+        self.target = target
+        self.weights = weights
+        self.steps: list[list[Kernel]] = []
+        self._homes = assign_homes(region, chains, target)
+
+    def start(self, chain: Chain) -> None:
+        """Makes `chain` the one that `destination`, `epilogue` and `write` refer to."""
+        self._chain = chain
+
+    @property
+    def destination(self) -> View:
+        return self._homes[self._chain.output].view
+
+    def view(self, operand: Operand) -> View:
+        """The operand as it lies: any type and strides, but contiguous on the last axis."""
+        return self._home(operand).view
+
+    def dense(self, operand: Operand) -> View:
+        view = self.view(operand)
+        return view if view.is_dense else self.copied(view, view.dtype)
+
+    def padded(self, operand: Operand, margins: Sequence[Pair], dtype: DType | None = None) -> View:
+        """The operand with zeros round it. Asking for a dtype also asks for slack at its end."""
+        home = self._home(operand)
+        view = home.view
+        has_slack = view.buffer.in_arena or not view.coding
+        if not home.covers(margins) or (
+            dtype is not None and not (view.dtype == dtype and has_slack)
+        ):
+            view = self.copied(view, dtype or view.dtype, margins)
+        return outset(view, margins)
+
+    def copied(self, view: View, dtype: DType, margins: Sequence[Pair] = ()) -> View:
+        """Adds a step that copies the view to a new block of the arena."""
+        home = Home.new(view.shape, dtype, view.coding, margins)
+        self._add_step(home, [copy(self.target, view, home.view)])
+        return home.view
+
+    def epilogue(self, first: Rounding | None = None) -> Epilogue:
+        """Rounds the head's result and applies the links. With `first`, the head is a link too."""
+        head, shape = self._chain.head, self._chain.output.shape
+        nodes = [head, *self._chain.links] if first else self._chain.links
+        running = head.inputs[0] if first else head.output
+        links = []
+        for node in nodes:
+            views = [
+                None if x is running else self.view(x).broadcast_to(shape) for x in node.inputs
+            ]
+            links.append(Link(type(node.op), tuple(views), _rounding(node)))
+            running = node.output
+        return Epilogue(self.destination, first or _rounding(head), tuple(links))
+
+    def write(self, *kernels: Kernel) -> None:
+        """Adds the step in which these kernels fill the destination."""
+        self._add_step(self._homes[self._chain.output], list(kernels))
+
+    def _add_step(self, home: Home, kernels: list[Kernel]) -> None:
+        if home.margins:  # on each run, since other tensors share the arena
+            kernels.append(fill_margins(self.target, outset(home.view, home.margins), home.margins))
+        if kernels:
+            self.steps.append(kernels)
+
+    def _home(self, operand: Operand) -> Home:
+        if operand.is_constant:
+            value = np.asarray(operand.constant, order="C")
+            return Home(View.of_constant(value, coding_of(operand)))
+        return self._homes[operand]
+
+
+def _rounding(node: Node) -> Rounding:
+    output = node.output
+    low, high = getattr(node.op, "activation", Activation.NONE).bounds(output)
+    lowest = int(np.iinfo(output.dtype).min) if output.is_quantized else 0
+    return Rounding(coding_of(output), low - lowest, high - lowest)
