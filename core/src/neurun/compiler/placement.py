@@ -38,7 +38,7 @@ def _place(node: Node, settings: Settings, generators: Mapping[str, StageGenerat
     if isinstance(node.op, ops.NOP):
         return Placement(node.index, node.op.replaces, None, reason=node.op.reason)
     candidates, setting = _candidates(node, settings)
-    rejections = {}
+    rejections: dict[str, str] = {}
     for name in candidates:
         with blamed_on(f"offering {node} to backend {name!r}"):
             rejection = generators[name].reject(node)

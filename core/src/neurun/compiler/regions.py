@@ -34,7 +34,7 @@ def cut_regions(graph: Graph, placements: Mapping[Node, Placement]) -> list[tupl
 
 
 def _in_graph_order(region: Region, graph: Graph) -> Region:
-    """A region that is the whole graph takes the graph's arguments, so it can be called directly."""
+    """A region that is the whole graph takes the same arguments, so it can be called directly."""
     same = all(
         len(ours) == len(theirs) and set(ours) == set(theirs)
         for ours, theirs in [(region.inputs, graph.inputs), (region.outputs, graph.outputs)]

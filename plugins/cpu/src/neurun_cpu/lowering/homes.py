@@ -37,7 +37,7 @@ class Home:
         return Home(View.dense(buffer, dtype, padded, coding).inset(margins), margins)
 
     def covers(self, margins: Sequence[Pair]) -> bool:
-        return bool(np.less_equal(margins, self.margins or 0).all())
+        return bool(np.less_equal(margins or 0, self.margins or 0).all())
 
 
 def outset(view: View, margins: Sequence[Pair]) -> View:

@@ -1,1 +1,1 @@
-"""Runs lowered kernels: one call from Python for a region, and worker threads to share its steps."""
+"""Runs lowered kernels: one call from Python for a region, and threads to share its steps."""

@@ -1,0 +1,3 @@
+from neurun_cli.main import main
+
+main(prog_name="neurun")

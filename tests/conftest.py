@@ -1,0 +1,37 @@
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def default_settings(monkeypatch):
+    for name in [name for name in os.environ if name.startswith("NEURUN_")]:
+        if not name.startswith("NEURUN_TEST_"):
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def published_models():
+    folder = os.environ.get("NEURUN_TEST_MODELS")
+    if not folder:
+        pytest.skip("set NEURUN_TEST_MODELS to a folder of published models")
+    return Path(folder)
+
+
+@pytest.fixture
+def install_plugin(tmp_path, monkeypatch):
+    """Lays out a module and its entry point the way pip does."""
+
+    def install(name, source):
+        module = f"{name}_{tmp_path.name}"
+        (tmp_path / f"{module}.py").write_text(source)
+        metadata = tmp_path / f"{name}_plugin-1.0.dist-info"
+        metadata.mkdir()
+        (metadata / "METADATA").write_text(
+            f"Metadata-Version: 2.1\nName: {name}-plugin\nVersion: 1.0\n"
+        )
+        (metadata / "entry_points.txt").write_text(f"[neurun]\n{name} = {module}\n")
+        monkeypatch.syspath_prepend(tmp_path)
+
+    return install

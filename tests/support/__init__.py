@@ -1,0 +1,1 @@
+"""What the tests share: a writer of small models, LiteRT as the oracle, and case generators."""
