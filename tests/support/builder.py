@@ -96,7 +96,8 @@ class ModelBuilder:
         ]
 
     def finish(self, *outputs):
-        self.graph.outputs = [x.index for x in outputs]
+        """The file. Without arguments, it keeps the outputs that the graph has."""
+        self.graph.outputs = [x.index for x in outputs] or self.graph.outputs
         builder = flatbuffers.Builder(0)
         builder.Finish(self.model.Pack(builder), b"TFL3")
         return bytes(builder.Output())

@@ -48,10 +48,7 @@ def _finish_conv(node: NodeOf[ops.Convolution], sums: Array, bias: Array | None)
     sums = _biased(sums, bias)
     if not node.output.is_quantized:
         return _activated(sums, node.output, node.op.activation)
-    rescaling = _rescaling(
-        node, product_dtype=np.float32 if node.output.dtype == np.uint8 else np.float64
-    )
-    steps = Multiplier.nearest(rescaling).times(sums.astype(np.int64))
+    steps = Multiplier.nearest(_rescaling(node)).times(sums.astype(np.int64))
     return stored(steps, node.output, node.op.activation)
 
 
@@ -74,8 +71,7 @@ def _activated(sums: Array, output: Operand, activation: Activation) -> Array:
     return np.clip(sums, *activation.bounds(output)).astype(np.float32)
 
 
-def _rescaling(node: Node, product_dtype: type[np.floating] = np.float64) -> Array:
+def _rescaling(node: Node) -> Array:
     """Output steps per unit of the sums, for each channel."""
     data, weights = (x.quantization for x in node.inputs[:2])
-    product = np.multiply(data.scale, weights.scales, dtype=product_dtype)
-    return np.asarray(product.astype(np.float64) / node.output.quantization.scale)
+    return np.asarray(np.multiply(data.scale, weights.scales) / node.output.quantization.scale)

@@ -1,0 +1,30 @@
+"""The memory planner."""
+
+from itertools import combinations
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from neurun.plugin import Lifetime, plan_memory
+
+lifetimes = st.builds(
+    lambda nbytes, first, length: Lifetime(nbytes, first, first + length),
+    st.integers(0, 1000),
+    st.integers(0, 12),
+    st.integers(0, 5),
+)
+
+
+@settings(derandomize=True, database=None, deadline=None)
+@given(st.lists(lifetimes, max_size=25))
+def test_blocks_that_are_live_together_never_overlap(blocks):
+    plan = plan_memory(dict(enumerate(blocks)))
+    spans = [set(range(plan.offsets[i], plan.offsets[i] + x.nbytes)) for i, x in enumerate(blocks)]
+    assert all(offset % 64 == 0 for offset in plan.offsets.values())
+    assert all(max(span) < plan.nbytes for span in spans if span)
+    for (a, a_span), (b, b_span) in combinations(zip(blocks, spans, strict=True), 2):
+        assert a.last < b.first or b.last < a.first or not a_span & b_span
+
+
+def test_a_chain_needs_room_for_two_links():
+    assert plan_memory({i: Lifetime(640, i, i + 1) for i in range(50)}).nbytes == 1280

@@ -1,0 +1,109 @@
+"""What random cases seldom reach."""
+
+import numpy as np
+import pytest
+
+import neurun
+from support.builder import VALID
+from support.network import DTYPES, Network, classifier
+from support.oracle import assert_close, litert
+
+
+@pytest.fixture(params=["cpu", "reference"])
+def backends(request):
+    return request.param
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        lambda net, x: net.conv(x, 5, (1, 1), activation="RELU6"),
+        lambda net, x: net.depthwise(x, kernel=(1, 1), activation="RELU"),
+        lambda net, x: net.pool("MAX_POOL_2D", x, (1, 3), strides=(1, 3)),
+        lambda net, x: net.pool("AVERAGE_POOL_2D", x, (1, 3), strides=(1, 3)),
+        lambda net, x: net.arithmetic("ADD", x, x, "RELU_N1_TO_1"),
+        Network.softmax,
+    ],
+)
+def test_nan_reaches_just_the_outputs_that_depend_on_it(layer, backends):
+    net = Network()
+    model, (x,) = net.finish(layer(net, net.data(1, 2, 3, 4))), net.feed()
+    x[0, 1, 1] = np.nan
+    (y,) = neurun.load(model, backends=backends).run(x)
+    expected = np.zeros(y.shape, bool)
+    expected[0, 1, y.shape[2] // 2] = True
+    np.testing.assert_array_equal(np.isnan(y), expected)
+
+
+def test_infinity(backends):
+    net = Network()
+    x = net.data(1, 4)
+    session = neurun.load(
+        net.finish(net.arithmetic("ADD", x, x, "RELU"), net.softmax(x)), backends=backends
+    )
+    assert_close(session.run([[np.inf, -np.inf, 0, 1]])[:1], [np.float32([[np.inf, 0, 0, 2]])])
+    assert_close(session.run([[-np.inf, 3e38, -3e38, 3e38]])[1:], [np.float32([[0, 0.5, 0, 0.5]])])
+
+
+def test_quantize_saturates(backends):
+    net = Network()
+    model = net.finish(net.op("QUANTIZE", [net.data(6)], net.tensor([6], "int8", 0.5, 3)))
+    (y,) = neurun.load(model, backends=backends).run([np.inf, -np.inf, 1e30, -1e9, np.nan, 1.1])
+    assert y.tolist() == [127, -128, 127, -128, -128, 5]
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+@pytest.mark.parametrize("target", ["", "avx2"])
+def test_extreme_products_do_not_saturate(dtype, target, monkeypatch):
+    monkeypatch.setenv("NEURUN_CPU_TARGET", target)
+    net, (low, high) = Network(dtype), (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    x = net.input([1, 4096], dtype, 1.0, low)
+    weights = net.constant([[high] * 4096, [low + 1] * 4096], dtype, scale=1.0, zero_point=0)
+    model = net.finish(net.op("FULLY_CONNECTED", [x, weights], net.tensor([1, 2], dtype, 2e6, 10)))
+    data = np.full((1, 4096), high, dtype)
+    assert_close(neurun.load(model).run(data), litert(model, data))
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+def test_quantised_average_pool_rounds_halves_as_litert_does(dtype):
+    net = Network(dtype)
+    model, feed = net.finish(net.pool("AVERAGE_POOL_2D", net.data(1, 9, 9, 20))), net.feed()
+    assert_close(neurun.load(model).run(*feed), litert(model, *feed))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_weights_too_large_for_one_pass(dtype):
+    net = Network(dtype)
+    model, feed = net.finish(net.conv(net.data(1, 6, 7, 150), 330, padding=VALID)), net.feed()
+    assert_close(neurun.load(model, threads=3).run(*feed), litert(model, *feed), steps=1)
+
+
+def test_weights_that_arrive_at_run_time():
+    net = Network()
+    inputs = [net.arithmetic("ADD", net.data(2, 6), net.fixed(6)), net.data(4, 6), net.data(4)]
+    model, feed = (
+        net.finish(net.softmax(net.op("FULLY_CONNECTED", inputs, net.result([2, 4])))),
+        net.feed(),
+    )
+    session = neurun.load(model)
+    assert [p.method == "NumPy" for p in session.placements] == [False, True, False]
+    assert_close(session.run(*feed), litert(model, *feed))
+
+
+def test_float16_weights_are_widened_at_load():
+    net = Network()
+    halves = net.constant(net.rng.normal(size=(4, 6)), "float16")
+    weights = net.op("DEQUANTIZE", [halves], net.tensor([4, 6]))
+    model = net.finish(net.op("FULLY_CONNECTED", [net.data(2, 6), weights], net.result([2, 4])))
+    session, feed = neurun.load(model), net.feed()
+    assert session.placements[0].backend is None and "compiled" in session.placements[1].method
+    assert_close(session.run(*feed), litert(model, *feed))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_a_whole_network_is_one_compiled_region(dtype):
+    rows = [
+        line.split("cpu")[1].split()
+        for line in neurun.load(classifier(dtype)[1]).explain().splitlines()[1:]
+    ]
+    assert {tuple(row[:2]) for row in rows} == {("0", "compiled")}
