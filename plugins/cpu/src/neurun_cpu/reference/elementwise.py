@@ -1,7 +1,5 @@
 """Quantised arithmetic. The float forms are in the ops' own definitions."""
 
-import numpy as np
-
 from neurun.ir import Array, Node, NodeOf, ops
 from neurun_cpu.reference.fixed_point import Multiplier, centered, stored
 
@@ -26,7 +24,7 @@ def mul(node: NodeOf[ops.Mul], *inputs: Array) -> Array:
     if node.op.can_evaluate(node):
         return node.op.evaluate(node, *inputs)
     left, right = map(centered, inputs, node.inputs)
-    a, b, result = (np.float32(x.quantization.scale) for x in (*node.inputs, node.output))
+    a, b, result = (x.quantization.scale for x in (*node.inputs, node.output))
     steps = Multiplier.nearest(a * b / result).times(left * right)
     return stored(steps, node.output, node.op.activation)
 
