@@ -69,7 +69,8 @@ def test_bad_settings(name, value, cause, monkeypatch):
 def test_explain_accounts_for_every_op(monkeypatch):
     net = Network()
     x = net.conv(net.pad(net.data(1, 4, 4, 2), [(0, 0), (1, 1), (1, 1), (0, 0)]), 3)
-    model = net.finish(net.mean(net.softmax(x), [3]))
+    x = net.softmax(x)
+    model = net.finish(net.op("PACK", [x], net.like(x), "PackOptions", valuesCount=1))
     monkeypatch.setenv("NEURUN_OP_BACKEND_Softmax", "reference")
     monkeypatch.setenv("NEURUN_CPU_TARGET", "generic")
     assert [" ".join(line.split()) for line in neurun.load(model).explain().splitlines()] == [
@@ -77,7 +78,7 @@ def test_explain_accounts_for_every_op(monkeypatch):
         "0 Pad - - NOP: merged into op 1",
         "1 Conv2D float32 [1, 6, 6, 3] cpu 0 compiled for generic",
         "2 Softmax float32 [1, 6, 6, 3] reference 1 set by NEURUN_OP_BACKEND_Softmax",
-        "3 Mean float32 [1, 6, 6] cpu 2 NumPy",
+        "3 Pack float32 [1, 1, 6, 6, 3] cpu 2 NumPy",
     ]
 
 

@@ -78,6 +78,18 @@ def test_weights_too_large_for_one_pass(dtype):
     assert_close(neurun.load(model, threads=3).run(*feed), litert(model, *feed), steps=1)
 
 
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_strides_move_up_through_a_residual_block(dtype):
+    net = Network(dtype)
+    x = net.conv(net.data(2, 11, 9, 3), 128)
+    block = net.conv(net.depthwise(x, dilations=(2, 1)), 128, (1, 1))
+    total = net.arithmetic("ADD", x, block, "RELU")
+    outputs = [net.conv(total, units, (1, 1), strides=(2, 3)) for units in (4, 20)]
+    feed = net.feed()
+    unthinned = neurun.load(net.finish(*outputs, total)).run(*feed)[:2]
+    assert_close(neurun.load(net.finish(*outputs)).run(*feed), unthinned)
+
+
 def test_weights_that_arrive_at_run_time():
     net = Network()
     inputs = [net.arithmetic("ADD", net.data(2, 6), net.fixed(6)), net.data(4, 6), net.data(4)]

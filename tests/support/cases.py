@@ -212,6 +212,7 @@ def random_graph(net, layers=9):
     layer_kinds = [
         lambda x: net.conv(x, pick(net, [x.shape[3], *CHANNELS[:11]]), **same_window()),
         lambda x: net.conv(x, x.shape[3], (1, 1)),
+        lambda x: net.conv(x, x.shape[3], (1, 1), strides=sizes(net, 2, 3)),
         lambda x: net.conv(x, pick(net, [x.shape[3], 32]), (3, 3)),
         lambda x: net.depthwise(x, pick(net, [1, 1, 2]), **same_window()),
         lambda x: net.pool(

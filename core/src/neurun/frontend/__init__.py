@@ -27,9 +27,8 @@ def read_source(source: Source) -> tuple[bytes, str]:
         raise ModelError(f"a model is a path or bytes, not {type(source).__name__}")
     label = repr(os.fspath(source))
     try:
-        with Path(source).open("rb", buffering=0) as file:
-            _require_tflite(file.read(256), label)  # before reading a large file of another kind
-            file.seek(0)
+        with Path(source).open("rb") as file:
+            _require_tflite(file.peek(), label)  # before reading a large file of another kind
             return file.read(), label
     except OSError as error:
         raise ModelError(f"cannot read {label}: {error.strerror}") from error

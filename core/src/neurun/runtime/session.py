@@ -5,7 +5,6 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from neurun.compiler.pipeline import Compiler
 from neurun.compiler.placement import Placement
 from neurun.errors import InputError, located
 from neurun.frontend import Source, parse_model, read_source
@@ -36,7 +35,7 @@ class Session:
         signature = next(signatures, Signature(0, {}, {}))
         self.inputs = tuple(operand.info for operand in graph.inputs)
         with located(label):
-            self._specializations = Specializations(Compiler(graph, settings, kernels), self.inputs)
+            self._specializations = Specializations(graph, settings, kernels)
         self._latest = self._specializations.recorded
         self.outputs = tuple(operand.info for operand in self._latest.plan.graph.outputs)
         self._input_ports = Ports("input", self.inputs, signature.inputs)
@@ -66,7 +65,7 @@ class Session:
         `layout` is one for all tensors, or one for each: the inputs' and then the outputs'.
         """
         count = len(self.inputs) + len(self.outputs)
-        layouts = [layout] * count if isinstance(layout, str) else list(layout)
+        layouts: list[Any] = list(layout) if isinstance(layout, list | tuple) else [layout] * count
         if len(layouts) != count:
             raise InputError(f"got {len(layouts)} layouts for {count} inputs and outputs")
         sources = list(map(UserTensor, self.inputs, _buffers(self._input_ports, inputs), layouts))

@@ -3,12 +3,13 @@
 import os
 import threading
 from collections import OrderedDict
-from collections.abc import Sequence
 
 from neurun.compiler.pipeline import Compiler
 from neurun.errors import InputError, ModelError
-from neurun.ir import OperandInfo, Shape
+from neurun.ir import Graph, Shape
+from neurun.plugin import KernelRegistry
 from neurun.runtime.executable import Executable
+from neurun.settings import Settings
 
 MAX_SHAPES = 16
 
@@ -25,13 +26,13 @@ if hasattr(os, "register_at_fork"):
 class Specializations:
     """Keeps the executable for the recorded shapes, and the most recently used of the others."""
 
-    def __init__(self, compiler: Compiler, inputs: Sequence[OperandInfo]) -> None:
-        self._compiler = compiler
-        self._inputs = inputs
-        self._recorded_shapes = tuple(info.shape for info in inputs)
+    def __init__(self, graph: Graph, settings: Settings, kernels: KernelRegistry) -> None:
+        self._inputs = graph.inputs
+        self._recorded_shapes = tuple(operand.shape for operand in graph.inputs)
         self._others: OrderedDict[tuple[Shape, ...], Executable] = OrderedDict()
         with _compiling:
-            self.recorded = Executable(compiler.compile(self._recorded_shapes))
+            self._compiler = Compiler(graph, settings, kernels)
+            self.recorded = Executable(self._compiler.compile(self._recorded_shapes))
 
     def get(self, shapes: tuple[Shape, ...]) -> Executable:
         if shapes == self._recorded_shapes:

@@ -53,10 +53,10 @@ def _window(options: Any, dilated: bool) -> Window:
     return Window((options.StrideH(), options.StrideW()), dilations, Padding[padding])
 
 
-def _channel_ratio(many: Operand, few: Operand) -> int:
-    """The format leaves groups and depth multipliers to be read off the recorded shapes."""
+def _channel_ratio(many: Operand, few: Operand, default: int = 1) -> int:
+    """Groups are known only from the recorded shapes, and old files misstate multipliers."""
     if not (many.shape and few.shape and few.shape[-1]):
-        return 1
+        return max(default, 1)
     return max(many.shape[-1] // few.shape[-1], 1)
 
 
@@ -72,7 +72,7 @@ def _depthwise(options: Any, inputs: Inputs) -> dict[str, Any]:
     return {
         "window": _window(options, dilated=True),
         "activation": _activation(options),
-        "multiplier": _channel_ratio(inputs[1], inputs[0]),
+        "multiplier": _channel_ratio(inputs[1], inputs[0], options.DepthMultiplier()),
     }
 
 

@@ -7,6 +7,7 @@ by vectors of channels stays in registers from the bias to the end of the epilog
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from operator import add
 
 import numpy as np
@@ -23,7 +24,9 @@ from neurun_cpu.kernels.view import View, merge_axes
 from neurun_cpu.kernels.weights import PackedWeights
 
 # A band of channels has weights that stay in the L2 cache while all the pixels pass.
-_BAND_BYTES = 192 * 1024
+_BAND_BYTES = 128 * 1024
+_WEIGHT_BYTES_PER_CYCLE = 24  # they come from beyond the L1 cache
+_BUSY_SUMS = 8  # independent additions that keep the multipliers busy
 
 
 @dataclass(frozen=True)
@@ -77,6 +80,7 @@ class _Matmul:
 
         steps = math.prod(count for count, _ in self.taps) * weights.steps_per_run
         cycles = self.tile.cycles * steps + 2 * self.pixels * vectors
+        cycles = max(cycles, weights.streams.buffer.nbytes / _WEIGHT_BYTES_PER_CYCLE)
         self.k = k = Kernel(target, self.bands * self.tiles, cycles)
         start = bias - self.source.stored_zero * weights.sums
         self.bias = k.per_channel(
@@ -150,18 +154,20 @@ class _Matmul:
         streams = [k.at(self.weights.streams, [vector]) for vector in vectors]
         biases = [(self.bias + vector * k.lanes).load(k.lanes) for vector in vectors]
         sums = [bias + extra for extra in corrections for bias in biases] or biases * len(inputs)
-        width = k.lanes * dot.group
+        # A small tile would wait on its own additions, so successive steps go to separate sums.
+        size, width = len(sums), k.lanes * dot.group
+        ways = min(max(_BUSY_SUMS // size, 1), steps)
+        sums += [sums[0].like(0)] * (size * (ways - 1))
         for run, offset in self._each_run(sums):
-            for step in k.range(0, steps, sums):
-                position = (run * steps + step) * width
-                columns = [
-                    (stream + position).load(width).astype(dot.weights) for stream in streams
-                ]
-                for i, pointer in enumerate(inputs):
-                    data = self._broadcast(pointer + (offset + step * dot.group))
-                    for j, column in enumerate(columns, i * len(columns)):
-                        sums[j] = dot.accumulate(sums[j], data, column)
-        return sums
+            for first, length in k.blocks(steps, ways, sums):
+                for way in range(length):
+                    position = (run * steps + first + way) * width
+                    columns = [(x + position).load(width).astype(dot.weights) for x in streams]
+                    for i, pointer in enumerate(inputs):
+                        data = self._broadcast(pointer + (offset + (first + way) * dot.group))
+                        for j, column in enumerate(columns, way * size + i * len(columns)):
+                            sums[j] = dot.accumulate(sums[j], data, column)
+        return [reduce(add, sums[i::size]) for i in range(size)]
 
     def _broadcast(self, pointer: Pointer) -> Value:
         """One group of neighbours, in every lane."""

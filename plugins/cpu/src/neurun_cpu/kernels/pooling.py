@@ -1,10 +1,13 @@
-"""Maxima and averages over windows that may span any axes but the last."""
+"""Maxima and averages over windows."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from operator import add
 from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from neurun.ir import Sweep
 from neurun_cpu.codegen.index import Index, Int, maximum, minimum, unravel
@@ -12,71 +15,76 @@ from neurun_cpu.codegen.targets import Target
 from neurun_cpu.codegen.value import Value
 from neurun_cpu.kernels import numbers
 from neurun_cpu.kernels.epilogue import Epilogue
+from neurun_cpu.kernels.functions import larger
 from neurun_cpu.kernels.kernel import Kernel, ceil_div
-from neurun_cpu.kernels.view import View
+from neurun_cpu.kernels.view import Coding, View
 
 _VECTORS = 4  # enough independent sums to hide the latency of an addition
-MAX_QUANTIZED_WINDOW = 2**31 // 256  # so that the levels add up within an int32
+MAX_WINDOW = 2**31 // 256  # so that the levels add up within an int32
 
 Sweeps: TypeAlias = Mapping[int, Sweep]  # by axis
+_Span: TypeAlias = tuple[Int, Int, Int]
 
 
-def max_pool(target: Target, source: View, sweeps: Sweeps, epilogue: Epilogue) -> Kernel:
-    def larger(best: Value, value: Value) -> Value:
-        best = value.where(value > best, best)
-        return best if source.coding else best.where(value.equals(value), value)  # keeps NaN
+@dataclass(frozen=True)
+class Reducer:
+    """Levels or real numbers are combined as `dtype`, starting from `initial`."""
 
-    def conclude(best: Value, _: Value) -> Value:
-        return best.astype(np.float32) - source.coding.zero if source.coding else best
+    dtype: DTypeLike
+    initial: float
+    combine: Callable[[Value, Value], Value]
+    conclude: Callable[[Value, Value], Value]  # from the total and the count, for the epilogue
 
-    return _pool(
-        target, source, sweeps, epilogue, 0 if source.coding else -math.inf, larger, conclude
-    )
+    def take(
+        self, total: Value, k: Kernel, source: View, place: Sequence[Int], count: int
+    ) -> Value:
+        stored = numbers.from_memory(k.at(source, place).load(count))
+        return self.combine(total, stored.resized(total.lanes).astype(self.dtype))
 
 
-def average_pool(
-    target: Target, source: View, sweeps: Sweeps, epilogue: Epilogue, signed: bool
-) -> Kernel:
+def maximum_of(source: View) -> Reducer:
+    def larger_or_nan(best: Value, value: Value) -> Value:
+        return larger(value, best).where(value.equals(value), value)
+
+    if coding := source.coding:  # levels compare well in the narrow type that they are stored in
+        dtype = np.uint8 if source.dtype == np.int8 else source.dtype
+        return Reducer(dtype, 0, larger, lambda best, _: best.astype(np.float32) - coding.zero)
+    return Reducer(np.float32, -math.inf, larger_or_nan, lambda best, _: best)
+
+
+def average_of(coding: Coding | None, signed: bool) -> Reducer:
     """Halves, which small windows often give, go away from the file's integer 0, as in LiteRT."""
+    if coding is None:
+        return mean_of(None, 1.0)
+    origin = 128 if signed else 0
 
     def conclude(total: Value, count: Value) -> Value:
-        if not source.coding:
-            return total / count.astype(np.float32)
-        origin = 128 if signed else 0
         average = (total - count * origin).astype(np.float32) / count.astype(np.float32)
         rounded = (average + average.like(0.5).where(average > 0, -0.5)).astype(np.int32)
-        return (rounded + (origin - source.coding.zero)).astype(np.float32)
+        return (rounded + (origin - coding.zero)).astype(np.float32)
 
-    return _pool(target, source, sweeps, epilogue, 0, Value.__add__, conclude)
+    return Reducer(np.int32, 0, add, conclude)
 
 
-def mean(target: Target, source: View, sweeps: Sweeps, epilogue: Epilogue) -> Kernel:
+def mean_of(coding: Coding | None, per_unit: float) -> Reducer:
+    if coding is None:
+        return Reducer(np.float32, 0, add, lambda total, count: total / count.astype(np.float32))
+
     def conclude(total: Value, count: Value) -> Value:
-        if not source.coding:
-            return total / count.astype(np.float32)
-        steps = (total - count * source.coding.zero).astype(np.float32) / count.astype(np.float32)
-        return steps * (source.coding.scale * epilogue.rounding.per_unit)
+        steps = (total - count * coding.zero).astype(np.float32) / count.astype(np.float32)
+        return steps * (coding.scale * per_unit)
 
-    return _pool(target, source, sweeps, epilogue, 0, Value.__add__, conclude)
+    return Reducer(np.int32, 0, add, conclude)
 
 
-def _pool(
-    target: Target,
-    source: View,
-    sweeps: Sweeps,
-    epilogue: Epilogue,
-    initial: float,
-    combine: Callable[[Value, Value], Value],
-    conclude: Callable[[Value, Value], Value],
+def pool(
+    target: Target, source: View, sweeps: Sweeps, reducer: Reducer, epilogue: Epilogue
 ) -> Kernel:
-    """`conclude(combined, count)` gives what the epilogue takes. Levels are combined as int32."""
+    """For windows on any axes but the last, along which the vectors run."""
     *grid, channels = epilogue.destination.shape
     width = _VECTORS * target.lanes
     shape = (*grid, ceil_div(channels, width))
-    window = math.prod(min(sweep.kernel, sweep.size) for sweep in sweeps.values())
-    k = Kernel(target, math.prod(shape), math.prod(shape) * _VECTORS * (window + 3))
-    dtype = np.int32 if source.coding else np.float32
-
+    k = Kernel(target, math.prod(shape), math.prod(shape) * _VECTORS * (_window(sweeps) + 3))
     for unit in k.each_unit():
         *place, block = unravel(unit, shape)
         spans = [_span(position, sweeps.get(axis)) for axis, position in enumerate(place)]
@@ -84,19 +92,43 @@ def _pool(
         for _, first, last in spans:
             size = size * (last - first)
         count = Index.of(k, size).value.astype(np.int32).broadcast(k.lanes)
-        for used_channels in k.block_sizes(block, channels, width):
-            vectors = [(block * width + start, used) for start, used in k.vectors(used_channels)]
-            totals = [k.splat(initial, dtype)] * len(vectors)
+        for used in k.block_sizes(block, channels, width):
+            vectors = k.vectors(used)
+            totals = [Value.constant(k, reducer.dtype, len(vectors) * k.lanes, reducer.initial)]
             for point in _each_point(k, spans, totals):
-                for i, (channel, used) in enumerate(vectors):
-                    stored = k.at(source, [*point, channel]).load(used).resized(k.lanes)
-                    totals[i] = combine(totals[i], numbers.from_memory(stored).astype(dtype))
-            for total, (channel, used) in zip(totals, vectors, strict=True):
-                epilogue.finish(k, conclude(total, count), 1.0, [*place, channel], used)
+                totals[0] = reducer.take(totals[0], k, source, [*point, block * width], used)
+            for start, lanes in vectors:
+                result = reducer.conclude(totals[0].shuffle(range(start, start + k.lanes)), count)
+                epilogue.finish(k, result, 1.0, [*place, block * width + start], lanes)
     return k
 
 
-def _span(position: Int, sweep: Sweep | None) -> tuple[Int, Int, Int]:
+def sum_rows(
+    target: Target, source: View, sweeps: Sweeps, reducer: Reducer, epilogue: Epilogue
+) -> Kernel:
+    """For windows that cover whole axes, the last among them, and a reducer that adds."""
+    *grid, _ = epilogue.destination.shape
+    length = source.shape[-1]
+    width = target.lanes * (_VECTORS if length >= _VECTORS * target.lanes else 1)
+    k = Kernel(target, math.prod(grid), source.size / target.lanes + 10 * math.prod(grid))
+    for unit in k.each_unit():
+        place = unravel(unit, grid)
+        spans = [_span(position, sweeps.get(axis)) for axis, position in enumerate(place)]
+        totals = [Value.constant(k, reducer.dtype, width, 0)]
+        for point in _each_point(k, spans, totals):
+            for start, used in k.blocks(length, width, totals):
+                totals[0] = reducer.take(totals[0], k, source, [*point, start], used)
+        total = totals[0].reduce(add).resized(k.lanes)
+        result = reducer.conclude(total, k.splat(_window(sweeps), np.int32))
+        epilogue.finish(k, result, 1.0, [*place, 0], 1)
+    return k
+
+
+def _window(sweeps: Sweeps) -> int:
+    return math.prod(min(sweep.kernel, sweep.size) for sweep in sweeps.values())
+
+
+def _span(position: Int, sweep: Sweep | None) -> _Span:
     """Where the window starts on an axis, and the range of its taps that lie in the input."""
     if sweep is None:
         return position, 0, 1
@@ -105,9 +137,7 @@ def _span(position: Int, sweep: Sweep | None) -> tuple[Int, Int, Int]:
     return start, first, minimum(sweep.size - start, sweep.kernel) if sweep.after else sweep.kernel
 
 
-def _each_point(
-    k: Kernel, spans: Sequence[tuple[Int, Int, Int]], carry: list[Value]
-) -> Iterator[list[Int]]:
+def _each_point(k: Kernel, spans: Sequence[_Span], carry: list[Value]) -> Iterator[list[Int]]:
     if not spans:
         yield []
         return

@@ -1,61 +1,90 @@
 """Softmax along the last axis, in floats for every type."""
 
 import math
+from dataclasses import replace
+from functools import reduce
 from operator import add
-
-import numpy as np
 
 from neurun_cpu.codegen.index import Int, unravel
 from neurun_cpu.codegen.targets import Target
 from neurun_cpu.codegen.value import Value
 from neurun_cpu.kernels import numbers
 from neurun_cpu.kernels.epilogue import Epilogue
-from neurun_cpu.kernels.kernel import Kernel, ceil_div
-from neurun_cpu.kernels.view import View
+from neurun_cpu.kernels.functions import exp_of_negative, larger
+from neurun_cpu.kernels.kernel import Kernel, ceil_div, tile_start
+from neurun_cpu.kernels.view import View, merge_axes
 
-_LN2_HIGH = 0.693359375  # few enough bits that its multiples are exact
-_UNDERFLOW = -87.0
+_LANES = 16  # on every target, so that sums are taken in the same order and round alike
+_SHORT_ROW = 8
 
 
 def softmax(target: Target, source: View, beta: float, epilogue: Epilogue) -> Kernel:
     """`beta` must be positive."""
+    target = replace(target, lanes=_LANES)
+    rate = beta * source.coding.scale if source.coding else beta
+    whole = 256 if source.coding else 1  # the format fixes a quantised softmax's scale at 1/256
+    length = source.shape[-1]
+    flat, *views = merge_axes([source, *epilogue.views])
+    is_flat = all(view.strides == (1,) for view in (flat, *views))
+    if is_flat and length <= _SHORT_ROW and source.size >= length * _LANES:
+        return _short_rows(target, flat, length, rate, whole, epilogue.with_views(views))
+    return _long_rows(target, source, rate, whole, epilogue)
+
+
+def _long_rows(target: Target, source: View, rate: float, whole: int, epilogue: Epilogue) -> Kernel:
+    """Vectors run along a row, in three passes."""
     *grid, length = source.shape
     rows = math.prod(grid)
-    k = Kernel(target, rows, rows * (20 * ceil_div(length, target.lanes) + 50))
-    rate = beta * source.coding.scale if source.coding else beta
+    k = Kernel(target, rows, rows * (20 * ceil_div(length, _LANES) + 50))
 
     def logits(row: list[Int], start: Int, count: int) -> Value:
-        loaded = numbers.load(k.at(source, [*row, start]), count, k.lanes)
-        return loaded.shuffle((i if i < count else k.lanes for i in range(k.lanes)), -math.inf)
+        loaded = numbers.load(k.at(source, [*row, start]), count, _LANES)
+        return loaded.shuffle((i if i < count else _LANES for i in range(_LANES)), -math.inf)
 
     for unit in k.each_unit():
         row = unravel(unit, grid)
         peaks = [k.splat(-math.inf)]
-        for start, count in k.blocks(length, k.lanes, peaks):
-            peaks[0] = _larger(peaks[0], logits(row, start, count))
-        peak = peaks[0].reduce(_larger)
+        for start, count in k.blocks(length, _LANES, peaks):
+            peaks[0] = larger(peaks[0], logits(row, start, count))
+        peak = peaks[0].reduce(larger)
         sums = [k.splat(0)]
-        for start, count in k.blocks(length, k.lanes, sums):
-            sums[0] += _exp((logits(row, start, count) - peak) * rate)
-        # The format fixes the scale of a quantised softmax at 1/256.
-        factor = k.splat(256 if source.coding else 1) / sums[0].reduce(add)
-        for start, count in k.blocks(length, k.lanes):
-            power = _exp((logits(row, start, count) - peak) * rate)
-            epilogue.finish(k, power, factor, [*row, start], count)
+        for start, count in k.blocks(length, _LANES, sums):
+            sums[0] += exp_of_negative((logits(row, start, count) - peak) * rate)
+        factor = k.splat(whole) / sums[0].reduce(add)
+        for start, count in k.blocks(length, _LANES):
+            power = exp_of_negative((logits(row, start, count) - peak) * rate)
+            epilogue.finish(k, power * factor, 1.0, [*row, start], count)
     return k
 
 
-def _larger(a: Value, b: Value) -> Value:
-    return a.where(a > b, b)
+def _short_rows(
+    target: Target, flat: View, length: int, rate: float, whole: int, epilogue: Epilogue
+) -> Kernel:
+    """Each lane takes a row. The sums have the order of `_long_rows`, to give the same bits."""
+    rows, size = flat.size // length, length * _LANES
+    tiles = ceil_div(rows, _LANES)
+    k = Kernel(target, tiles, tiles * 20 * length)
+    for unit in k.each_unit():
+        start = tile_start(unit, rows, _LANES) * length
+        logits = numbers.load(k.at(flat, [start]), size, size)
+        columns = [logits.shuffle(range(i, size, length)) for i in range(length)]
+        peak = reduce(larger, columns)
+        powers = [exp_of_negative((column - peak) * rate) for column in columns]
+        factor = k.splat(whole) / _sum_by_halves(powers)
+        results = reduce(_joined, (power * factor for power in powers))
+        for offset in range(0, size, _LANES):
+            picks = (i % length * _LANES + i // length for i in range(offset, offset + _LANES))
+            epilogue.finish(k, results.shuffle(picks), 1.0, [start + offset], _LANES)
+    return k
 
 
-def _exp(x: Value) -> Value:
-    """For x of 0 or less: 2**n times a series in what is left, which is within ln(2) / 2 of 0."""
-    rounded = x.fused_multiply_add(1 / math.log(2), numbers.ROUNDER)
-    n = rounded - numbers.ROUNDER
-    rest = n.fused_multiply_add(_LN2_HIGH - math.log(2), n.fused_multiply_add(-_LN2_HIGH, x))
-    series = x.like(1 / math.factorial(7))
-    for power in reversed(range(7)):
-        series = series.fused_multiply_add(rest, 1 / math.factorial(power))
-    two_to_n = ((rounded.view(np.int32) + 127) << 23).view(np.float32)
-    return x.like(0).where(x < _UNDERFLOW, series * two_to_n)
+def _sum_by_halves(values: list[Value]) -> Value:
+    return (
+        values[0]
+        if len(values) == 1
+        else _sum_by_halves(values[::2]) + _sum_by_halves(values[1::2])
+    )
+
+
+def _joined(first: Value, second: Value) -> Value:
+    return first.shuffle(range(first.lanes + second.lanes), second.resized(first.lanes))

@@ -10,6 +10,8 @@ from typing import NamedTuple
 from neurun.ir import Array, Pair, Shape
 from neurun_cpu.codegen.value import DType
 
+CACHE_LINE = 64
+
 
 @dataclass(frozen=True, eq=False)
 class Buffer:

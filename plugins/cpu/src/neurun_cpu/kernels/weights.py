@@ -10,9 +10,7 @@ from neurun.ir import Array
 from neurun.plugin import aligned_empty
 from neurun_cpu.codegen.targets import Dot
 from neurun_cpu.kernels.kernel import ceil_div
-from neurun_cpu.kernels.view import View
-
-_LINE = 64
+from neurun_cpu.kernels.view import CACHE_LINE, View
 
 
 @dataclass(frozen=True)
@@ -40,7 +38,7 @@ class PackedWeights:
 
         # An odd number of cache lines keeps the streams out of each other's cache sets.
         size = runs * steps * lanes * dot.group
-        stride = (ceil_div(size * dtype.itemsize, _LINE) | 1) * _LINE // dtype.itemsize
+        stride = (ceil_div(size * dtype.itemsize, CACHE_LINE) | 1) * CACHE_LINE // dtype.itemsize
         streams = aligned_empty((vectors, stride), dtype)
         ordered = streams[:, :size].reshape(vectors, runs * steps, lanes, dot.group)
         ordered[...] = padded.reshape(vectors, lanes, runs * steps, dot.group).swapaxes(1, 2)

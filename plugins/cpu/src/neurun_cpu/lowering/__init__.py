@@ -12,6 +12,7 @@ from neurun_cpu.lowering import layers, movement, reductions
 from neurun_cpu.lowering.fusion import fuse
 from neurun_cpu.lowering.limits import in_limits
 from neurun_cpu.lowering.schedule import Schedule
+from neurun_cpu.lowering.strides import hoist_strides
 
 RULES: dict[type[Op], Callable[[Schedule, Any], None]] = {
     **dict.fromkeys(ELEMENTWISE, movement.lower_elementwise),
@@ -35,6 +36,7 @@ def has_kernel(node: Node) -> bool:
 
 def lower(region: Region, target: Target, weights: WeightStore) -> list[list[Kernel]]:
     """Steps to run in order. The kernels of one step do not depend on each other."""
+    region = hoist_strides(region)
     chains = fuse(region)
     schedule = Schedule(region, chains, target, weights)
     for chain in chains:

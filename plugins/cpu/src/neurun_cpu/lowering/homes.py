@@ -15,7 +15,7 @@ from neurun.ir import Node, Operand, Pair, Shape, ops
 from neurun.plugin import Region
 from neurun_cpu.codegen.targets import Target
 from neurun_cpu.codegen.value import DType
-from neurun_cpu.kernels.view import Buffer, Coding, View
+from neurun_cpu.kernels.view import CACHE_LINE, Buffer, Coding, View
 from neurun_cpu.lowering.fusion import Chain
 
 _SLACK = 4  # the matrix kernel reads whole groups of bytes
@@ -28,13 +28,18 @@ class Home:
 
     @staticmethod
     def new(
-        shape: Shape, dtype: DType, coding: Coding | None, margins: Sequence[Pair] = ()
+        shape: Shape,
+        dtype: DType,
+        coding: Coding | None,
+        margins: Sequence[Pair] = (),
+        gap: int = 0,
     ) -> "Home":
-        """A block of the arena."""
+        """A block of the arena, with `gap` unused elements after each run of the last axis."""
         margins = margins if any(map(any, margins)) else ()
         padded = tuple(map(int, np.add(shape, np.sum(margins, 1)))) if margins else shape
-        buffer = Buffer(math.prod(padded) * dtype.itemsize + _SLACK)
-        return Home(View.dense(buffer, dtype, padded, coding).inset(margins), margins)
+        whole = (*padded[:-1], padded[-1] + gap) if gap else padded
+        view = View.dense(Buffer(math.prod(whole) * dtype.itemsize + _SLACK), dtype, whole, coding)
+        return Home(view.restrided(padded, view.strides).inset(margins), margins)
 
     def covers(self, margins: Sequence[Pair]) -> bool:
         return bool(np.less_equal(margins or 0, self.margins or 0).all())
@@ -81,19 +86,24 @@ def assign_homes(region: Region, chains: Sequence[Chain], target: Target) -> dic
     for chain in reversed(chains):
         operand = chain.output
         if operand not in homes:
-            wanted = [margins_for(node) for node in readers[operand]]
-            homes[operand] = _choose(operand, [m for m in wanted if m], offers.get(operand), target)
+            homes[operand] = _choose(operand, readers[operand], offers.get(operand), target)
         offers.update(_offers(chain.head, homes[operand].view))
     return homes
 
 
-def _choose(operand: Operand, wanted: list[list[Pair]], offer: View | None, target: Target) -> Home:
+def _choose(operand: Operand, readers: Sequence[Node], offer: View | None, target: Target) -> Home:
+    wanted = list(filter(None, map(margins_for, readers)))
     margins = [(before, after) for before, after in np.max(wanted, 0).tolist()] if wanted else []
     coding = coding_of(operand)
     if offer and offer.coding == coding and not any(map(any, margins)):
         return Home(offer)
     dtype = target.integer_dot.data if coding else operand.dtype
-    return Home.new(operand.shape, dtype, coding, margins)
+    # A depthwise tile reads one cache line of many pixels, which must not all share a cache set.
+    depthwise = any(isinstance(node.op, ops.DepthwiseConv2D) for node in readers)
+    crowded = depthwise and operand.shape[-1] * dtype.itemsize % (8 * CACHE_LINE) == 0
+    return Home.new(
+        operand.shape, dtype, coding, margins, gap=crowded * CACHE_LINE // dtype.itemsize
+    )
 
 
 def _offers(node: Node, result: View) -> dict[Operand, View]:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from neurun.ir import Activation, Node, Operand, ops
-from neurun_cpu.kernels.pooling import MAX_QUANTIZED_WINDOW
+from neurun_cpu.kernels.pooling import MAX_WINDOW
 
 
 def in_limits(node: Node) -> bool:
@@ -21,10 +21,11 @@ def in_limits(node: Node) -> bool:
         return op.activation is Activation.NONE
     if isinstance(op, ops.Softmax):
         return 0 < op.beta < math.inf
-    if isinstance(op, ops.Mean) and len(data.shape) - 1 in (*op.axes(node), -1):
-        return False  # the kernels' vectors run along the last axis
-    if isinstance(op, ops.Mean | ops.AvgPool2D) and data.is_quantized:
-        return math.prod(data.shape[:-1]) < MAX_QUANTIZED_WINDOW
+    if isinstance(op, ops.Mean):
+        window = math.prod(data.shape[axis] for axis in op.axes(node))
+        return bool(data.shape) and window < MAX_WINDOW
+    if isinstance(op, ops.AvgPool2D):
+        return math.prod(op.kernel) < MAX_WINDOW
     return True
 
 

@@ -11,11 +11,12 @@ from neurun_cpu.lowering.schedule import Schedule
 def lower_pool(schedule: Schedule, node: NodeOf[ops.Pool2D]) -> None:
     epilogue = schedule.epilogue()
     source = schedule.view(node.inputs[0]).recoded(epilogue.rounding.coding)  # pools never rescale
-    arguments = schedule.target, source, dict(enumerate(node.op.sweeps(node), 1)), epilogue
     if isinstance(node.op, ops.MaxPool2D):
-        schedule.write(pooling.max_pool(*arguments))
+        reducer = pooling.maximum_of(source)
     else:
-        schedule.write(pooling.average_pool(*arguments, signed=node.output.dtype == np.int8))
+        reducer = pooling.average_of(source.coding, signed=node.output.dtype == np.int8)
+    sweeps = dict(enumerate(node.op.sweeps(node), 1))
+    schedule.write(pooling.pool(schedule.target, source, sweeps, reducer, epilogue))
 
 
 def lower_mean(schedule: Schedule, node: NodeOf[ops.Mean]) -> None:
@@ -23,7 +24,9 @@ def lower_mean(schedule: Schedule, node: NodeOf[ops.Mean]) -> None:
     if not node.op.keep_dims:
         epilogue = epilogue.with_views([view.with_new_axes(axes) for view in epilogue.views])
     sweeps = {axis: Sweep.whole(source.shape[axis]) for axis in axes}
-    schedule.write(pooling.mean(schedule.target, source, sweeps, epilogue))
+    reducer = pooling.mean_of(source.coding, epilogue.rounding.per_unit)
+    generate = pooling.sum_rows if len(source.shape) - 1 in axes else pooling.pool
+    schedule.write(generate(schedule.target, source, sweeps, reducer, epilogue))
 
 
 def lower_softmax(schedule: Schedule, node: NodeOf[ops.Softmax]) -> None:
