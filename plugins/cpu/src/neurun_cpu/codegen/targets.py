@@ -80,7 +80,12 @@ TARGETS = (
 
 @cache
 def host_features() -> frozenset[str]:
-    return frozenset(name for name, present in llvm.get_host_cpu_features().items() if present)
+    features = {name for name, present in llvm.get_host_cpu_features().items() if present}
+    # LLVM does not detect Arm's dot product on Linux, and NumPy does.
+    simd = np.show_config(mode="dicts")["SIMD Extensions"]
+    if "ASIMDDP" in (*simd.get("baseline", ()), *simd.get("found", ())):
+        features.add("dotprod")
+    return frozenset(features)
 
 
 def choose_target(name: str = "") -> Target:
