@@ -125,6 +125,7 @@ def change(table, **fields):
         (lambda g: change(g.tensors[0].quantization, scale=[-1.0]), "positive scale"),
         (lambda g: change(g.tensors[0].quantization, zeroPoint=[300]), "zero point outside"),
         (lambda g: change(g.tensors[0], shape=[1, 2**30, 2**30, 3]), "over the limit"),
+        (lambda g: change(g.tensors[-1].quantization, scale=[0.5]), "needs scale 1/256"),
         (lambda g: g.operators.reverse(), "read before anything writes it"),
     ],
 )

@@ -45,6 +45,13 @@ def test_infinity(backends):
     assert_close(session.run([[-np.inf, 3e38, -3e38, 3e38]])[1:], [np.float32([[0, 0.5, 0, 0.5]])])
 
 
+def test_a_tiny_output_scale_saturates(backends):
+    net = Network()
+    x = net.input([3], "int8", 1.0, 0)
+    model = net.finish(net.op("QUANTIZE", [x], net.tensor([3], "int8", 1e-12, 0)))
+    assert neurun.load(model, backends=backends).run([-100, 0, 100])[0].tolist() == [-128, 0, 127]
+
+
 def test_quantize_saturates(backends):
     net = Network()
     model = net.finish(net.op("QUANTIZE", [net.data(6)], net.tensor([6], "int8", 0.5, 3)))

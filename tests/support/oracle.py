@@ -10,7 +10,8 @@ def litert(model, *inputs, kernels="BUILTIN_REF"):
     )
     details = interpreter.get_input_details()
     for detail, array in zip(details, inputs, strict=True):
-        interpreter.resize_tensor_input(detail["index"], array.shape)
+        if tuple(detail["shape"]) != array.shape:  # on Arm, resizing a scalar crashes LiteRT
+            interpreter.resize_tensor_input(detail["index"], array.shape)
     interpreter.allocate_tensors()
     for detail, array in zip(details, inputs, strict=True):
         interpreter.set_tensor(detail["index"], array)

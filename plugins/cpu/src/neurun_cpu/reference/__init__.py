@@ -39,8 +39,10 @@ class ReferenceBackend(TableBackend):
     def reject(self, node: Node) -> str | None:
         if reason := super().reject(node):
             return reason
-        if node.op.can_evaluate(node) or _has_supported_types(node):
+        if node.op.can_evaluate(node):
             return None
+        if _has_supported_types(node):
+            return softmax.reject(node) if isinstance(node.op, ops.Softmax) else None
         present = filter(None, map(node.optional_input, range(len(node.inputs))))
         inputs, output = ", ".join(map(_type_name, present)), _type_name(node.output)
         return f"it has no {node.op.name} from {inputs} to {output}"

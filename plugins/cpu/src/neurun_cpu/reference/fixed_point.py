@@ -27,7 +27,7 @@ class Multiplier(NamedTuple):
 
     def times(self, values: Array) -> Array:
         """Rounds twice: after the multiplication, and after the shift."""
-        raised = values << np.maximum(self.exponent, 0)
+        raised = np.clip(values << np.clip(self.exponent, 0, 31), -INT32_MAX - 1, INT32_MAX)
         return shift_right(high_product(raised, self.mantissa), np.maximum(-self.exponent, 0))
 
 

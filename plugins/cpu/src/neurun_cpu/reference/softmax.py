@@ -4,11 +4,22 @@ import math
 
 import numpy as np
 
-from neurun.ir import Array, NodeOf, ops
+from neurun.ir import Array, Node, NodeOf, ops
 from neurun_cpu.reference.fixed_point import INT32_MAX, Multiplier, high_product, shift_right
 
 _DIFFERENCE_BITS = 5
 _SUM_BITS = 12
+
+
+def reject(node: Node) -> str | None:
+    """The format fixes a quantised output's scale and zero point, and the kernels rely on that."""
+    output = node.output
+    if not output.is_quantized:
+        return None
+    lowest, found = np.iinfo(output.dtype).min, output.quantization
+    if found.zero_point == lowest and math.isclose(found.scale, 1 / 256, rel_tol=1e-3):
+        return None
+    return f"its output needs scale 1/256 and zero point {lowest}, not {found}"
 
 
 def softmax(node: NodeOf[ops.Softmax], logits: Array) -> Array:
@@ -21,7 +32,6 @@ def softmax(node: NodeOf[ops.Softmax], logits: Array) -> Array:
 
 
 def _quantized(node: NodeOf[ops.Softmax], logits: Array) -> Array:
-    """The format fixes the output's scale at 1/256, with zero at the lowest integer."""
     one = 2 ** (31 - _DIFFERENCE_BITS)
     to_q5 = Multiplier.nearest(
         min(node.op.beta * node.inputs[0].quantization.scale * one, INT32_MAX)
