@@ -18,7 +18,7 @@ def describe_output(info: OperandInfo, array: Array, labels: Labels | None, top:
         return title
     values = info.quantization.dequantize(array) if info.quantization else array.astype(np.float64)
     rows: Array = values.reshape(-1, values.shape[-1] if values.ndim else 1)
-    if len(rows) > (_MAX_ROWS if labels else 1):
+    if len(rows) > (_MAX_ROWS if labels or values.ndim == 2 else 1):
         with np.errstate(all="ignore"):
             return (
                 f"{title}: from {values.min():.6g} to {values.max():.6g}, mean {values.mean():.6g}"
@@ -29,5 +29,5 @@ def describe_output(info: OperandInfo, array: Array, labels: Labels | None, top:
             lines.append(f" row {number}")
         for index in np.argsort(-scores, kind="stable")[:top].tolist():
             name = labels.get(index, "") if labels else ""
-            lines.append(f"  {scores[index]:10.4f}  [{index}] {name}".rstrip())
+            lines.append(f"  {scores[index]:10.4g}  [{index}] {name}".rstrip())
     return "\n".join(lines)

@@ -84,6 +84,14 @@ def test_states_what_it_did_to_the_image():
     )
 
 
+def test_a_model_for_any_size_gets_the_whole_image():
+    net = Network()
+    x = net.input((1, 1, 1, 3), "uint8")
+    net.graph.tensors[0].shapeSignature = [-1, -1, -1, 3]
+    write("model.tflite", net.finish(net.concat([x], 0)))
+    np.testing.assert_array_equal(fed(Image.fromarray(PIXELS)), PIXELS)
+
+
 def test_images_as_people_save_them():
     identity((1, 6, 8, 3), "uint8")
     image, turned = Image.fromarray(PIXELS), Image.Exif()
@@ -129,8 +137,8 @@ def test_labels(text):
     write("labels.txt", text.encode())
     lines = neurun("run model.tflite x.npy --labels labels.txt --top 2").splitlines()
     assert [line.split(maxsplit=2) for line in lines[2:]] == [
-        ["3.0000", "[2]", "old cat"],
-        ["1.0000", "[0]", "ant"],
+        ["3", "[2]", "old cat"],
+        ["1", "[0]", "ant"],
     ]
 
 
@@ -183,6 +191,7 @@ def test_one_bad_file_does_not_lose_the_rest():
         ("model.tflite cut.png", "truncated"),
         ("model.tflite good.npy --labels labels.txt", "2 labels, and the model has 3 classes"),
         ("model.tflite good.npy --std 0", "must not be 0"),
+        ("model.tflite good.npy -o out.json", "not 'out.json'"),
         ("model.tflite good.npy -o good.npy", "would overwrite the input"),
         ("model.tflite good.npy good.npy -o out", "would overwrite the result"),
         ("model.tflite good.npy good.npy -o out.npz", "give --output a folder"),

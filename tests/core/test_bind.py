@@ -54,6 +54,19 @@ def test_set_buffer(case):
     assert_close([io.outputs[0].buffer], litert(case.model, batch))
 
 
+def test_shapes_follow_the_buffers(case):
+    io = case.session.bind([case.image])
+    small = case.image[:, :3, :2].copy()
+    io.inputs[0].buffer = small
+    io.run()
+    assert_close([io.outputs[0].buffer], litert(case.model, small))
+    with pytest.raises(neurun.InputError, match=r"buffer of shape \[5, 6, 3\]"):
+        io.inputs[0].set_buffer(case.image[0])
+    io.inputs[0].set_buffer(case.image.tobytes())
+    io.run()
+    assert_close([io.outputs[0].buffer], [case.expected])
+
+
 @pytest.mark.parametrize("layout", ["NCHW", neurun.Layout.NCHW, ["NCHW", "NHWC"], ["NHWC", "NCHW"]])
 def test_layouts(case, layout):
     first, second = [layout] * 2 if isinstance(layout, str) else layout

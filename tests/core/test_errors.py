@@ -67,6 +67,8 @@ def test_unsupported_types_give_each_backends_reason():
         ("int8", [np.zeros((1, 12, 12, 3), "f")], r"cannot take float32.*round\(real / 0.0"),
         ("int8", [np.zeros((1, 12, 12, 3), "uint8")], "cannot take uint8.*quantize"),
         ("int8", [np.full((1, 12, 12, 3), 200).tolist()], "cannot take int64"),
+        ("float32", [[np.zeros((12, 12, 3), "uint8")]], "cannot take uint8"),
+        ("float32", [np.zeros((1, 12, 12, 6), "f")], "take 3 channels, not 6"),
         ("float32", ["photo.jpg"], "pass an array of numbers"),
         ("float32", [None], "pass an array of numbers"),
         ("float32", [[[1], [1, 2]]], "list is no array"),
@@ -105,6 +107,15 @@ def test_shapes_that_the_graph_forbids():
     session = neurun.load(net.finish(net.dense(net.data(1, 4), 3)))
     with pytest.raises(neurun.InputError, match="rows of 4 values"):
         session.run(np.zeros((1, 8)))
+
+
+def test_a_larger_image_does_not_become_a_batch():
+    net = Network()
+    x = net.pool("AVERAGE_POOL_2D", net.data(1, 4, 4, 2), (4, 4), strides=(4, 4), padding=VALID)
+    session = neurun.load(net.finish(net.reshape(x, (-1, 2))))
+    assert session.run(np.zeros((3, 5, 5, 2)))[0].shape == (3, 2)
+    with pytest.raises(neurun.InputError, match="one image for several"):
+        session.run(np.zeros((1, 8, 8, 2)))
 
 
 def change(table, **fields):

@@ -10,6 +10,7 @@ import pytest
 
 import neurun
 from neurun.runtime.specializations import MAX_SHAPES
+from support.builder import VALID
 from support.network import Network, classifier, random_array
 from support.oracle import assert_close, litert
 
@@ -58,7 +59,7 @@ def test_describes_inputs_and_outputs():
 def test_tensor_and_signature_names(backends):
     session = neurun.load(difference(), backends=backends)
     for outputs in (session.run(right=B, left=A), session.run(A, **{"b:0": B})):
-        assert isinstance(outputs, tuple)
+        assert isinstance(outputs, tuple) and "t2" in outputs and "t1" not in outputs
         assert outputs["difference"] is outputs["t2"] is outputs[0]
         assert_close(outputs, [A - B])
     assert_close([pickle.loads(pickle.dumps(outputs))["difference"]], [A - B])
@@ -134,6 +135,25 @@ def test_new_input_shapes(dtype, backends):
         image = random_array(net.rng, shape, dtype)
         assert_close(session.run(image), litert(model, image), steps=1)
     assert session.run(image[:0])[0].shape == (0, 5)
+
+
+def test_placeholder_sizes_that_the_graph_cannot_take(backends):
+    net = Network()
+    x = net.conv(net.data(1, 9, 9, 4), 8, padding=VALID)
+    model = net.finish(net.conv(net.depthwise(x, multiplier=2), 6, groups=2))
+    image = random_array(net.rng, (1, 7, 5, 4), "float32")
+    expected = litert(model, image)
+    for tensor in net.graph.tensors:
+        if not tensor.buffer:
+            tensor.shape, tensor.shapeSignature = [1, 1, 1, 1], [-1] * 4
+    session = neurun.load(net.finish(), backends=backends)
+    assert (session.inputs[0].shape, session.inputs[0].open_axes) == ((1, 1, 1, 1), (0, 1, 2, 3))
+    with pytest.raises(neurun.InputError, match="run the model once first"):
+        session.explain()
+    with pytest.raises(neurun.InputError, match="does not fit an input of height 2"):
+        session.run(image[:, :2])
+    assert_close(session.run(image), expected)
+    assert "[1, 5, 3, 6]" in session.explain()
 
 
 def test_shape_arithmetic_is_folded_for_each_shape(backends):

@@ -73,8 +73,6 @@ def run(
     names = labels_by_output(labels, session.outputs) if labels else [None] * len(session.outputs)
     runs = group_into_runs(inputs, len(session.inputs))
     destinations = result_paths(output, runs, session.outputs) if output else [None] * len(runs)
-    if explain:
-        click.echo(f"{session.explain()}\n")
     failed = False
     for files, destination in zip(runs, destinations, strict=True):
         try:
@@ -85,6 +83,8 @@ def run(
         except neurun.Error as error:  # one bad file must not cost the rest
             click.echo(f"Error: {', '.join(map(click.format_filename, files))}: {error}", err=True)
             failed = True
+    if explain:
+        click.echo(f"\n{session.explain()}")
     raise SystemExit(int(failed))
 
 

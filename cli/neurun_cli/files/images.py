@@ -43,15 +43,18 @@ def read_image(
     path: Path, info: OperandInfo, normalization: Normalization | None = None
 ) -> tuple[Array, str]:
     """The array, and what was done to the image in words."""
-    height, width, channels, channels_first = _geometry(info)
+    vertical, horizontal, channel_axis = _image_axes(info)
+    channels = info.shape[channel_axis]
     image = _decode(path, _MODES[channels])
+    height = image.height if vertical in info.open_axes else info.shape[vertical]
+    width = image.width if horizontal in info.open_axes else info.shape[horizontal]
     pixels = np.asarray(image.resize((width, height)), np.float64).reshape(height, width, channels)
     mean, std = (normalization or Normalization()).for_input(info)
     if not {len(mean), len(std)} <= {1, channels}:
         raise FileError(f"--mean and --std take one number, or one for each of {channels} channels")
     reals = (pixels - mean) / std
-    reals = reals.transpose(2, 0, 1) if channels_first else reals
-    reals = reals.reshape((1, *info.shape[1:]) if len(info.shape) == 4 else info.shape)
+    reals = reals.transpose(2, 0, 1) if channel_axis < vertical else reals
+    reals = reals[np.newaxis] if len(info.shape) == 4 else reals
     note = (
         f"{image.width}x{image.height} image resized to {width}x{height} {image.mode}, "
         f"normalised as (pixel - {_listed(mean)}) / {_listed(std)}"
@@ -63,13 +66,13 @@ def read_image(
     return reals.astype(info.dtype), note
 
 
-def _geometry(info: OperandInfo) -> tuple[int, int, int, bool]:
-    """Height, width, channels, and whether the channels come first."""
-    shape = info.shape[1:] if len(info.shape) == 4 else info.shape
-    if len(shape) == 3 and shape[2] in _MODES:
-        return shape[0], shape[1], shape[2], False
-    if len(shape) == 3 and shape[0] in _MODES:
-        return shape[1], shape[2], shape[0], True
+def _image_axes(info: OperandInfo) -> tuple[int, int, int]:
+    """Those of the height, the width and the channels."""
+    if len(info.shape) in (3, 4):
+        first, middle, last = range(len(info.shape))[-3:]
+        for axes in [(first, middle, last), (middle, last, first)]:
+            if info.shape[axes[2]] in _MODES and (axes[2] == 0 or axes[2] not in info.open_axes):
+                return axes
     raise FileError(f"input {info} is not shaped like an image; give it a .npy file")
 
 

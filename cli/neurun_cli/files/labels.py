@@ -17,12 +17,10 @@ def labels_by_output(path: Path, outputs: Sequence[OperandInfo]) -> list[Labels 
     """The file's names for each output whose last axis they fit."""
     lines = _read_lines(path)
     classes = [info.shape[-1] if info.shape else 0 for info in outputs]
-    fitted = [_fit(lines, count) for count in classes]
+    fitted = [_fit(lines, size) for size in classes]
     if not any(fitted):
-        counts = " or ".join(map(str, classes))
-        raise FileError(
-            f"{str(path)!r} has {len(lines)} labels, and the model has {counts} classes"
-        )
+        count, wanted = sum(map(bool, lines)), " or ".join(map(str, classes))
+        raise FileError(f"{str(path)!r} has {count} labels, and the model has {wanted} classes")
     return fitted
 
 

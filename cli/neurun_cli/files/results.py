@@ -18,6 +18,8 @@ def result_paths(
     kind = target.suffix.lower()
     if kind in (".npy", ".npz") and len(runs) > 1:
         raise FileError(f"{len(runs)} runs cannot share one file; give --output a folder")
+    if kind not in ("", ".npy", ".npz") and not target.is_dir():
+        raise FileError(f"--output takes a .npy file, a .npz file or a folder, not {str(target)!r}")
     if kind == ".npy" and len(outputs) > 1:
         raise FileError(f"the model has {len(outputs)} outputs; give --output a .npz file")
     paths = (

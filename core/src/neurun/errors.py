@@ -25,7 +25,7 @@ class BackendError(Error):
     """A backend or custom kernel is missing, unusable or failed."""
 
 
-class InputError(Error):
+class InputError(Error, ValueError):
     """An array or buffer does not suit the model."""
 
 

@@ -1,7 +1,7 @@
 """Derives every shape from the inputs' shapes, and computes what needs no input data.
 
 The two are one forward pass, because a shape may depend on computed values (SHAPE, PACK, RESHAPE).
-The shapes that the file records for computed tensors are never trusted.
+Kernels see only these shapes, never those that the file records for built-in ops' results.
 """
 
 from collections.abc import Sequence

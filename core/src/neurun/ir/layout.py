@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from enum import Enum
+from typing import NoReturn
 
+from neurun.errors import InputError, choices
 from neurun.ir.operand import Array, Shape
 
 
@@ -11,6 +13,10 @@ class Layout(str, Enum):
 
     NHWC = "NHWC"
     NCHW = "NCHW"
+
+    @classmethod
+    def _missing_(cls, value: object) -> NoReturn:
+        raise InputError(f"{value!r} is no layout; {choices(str(value), cls.__members__)}")
 
     def arrange(self, nhwc: Sequence[int]) -> Shape:
         """A model's shape or coordinate, in this layout's order."""

@@ -22,6 +22,7 @@ class OperandInfo:
     shape: Shape
     dtype: np.dtype[Any]
     quantization: Quantization | None = None
+    open_axes: tuple[int, ...] = ()  # where the file's size is only a placeholder
 
     @property
     def size(self) -> int:

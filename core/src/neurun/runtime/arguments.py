@@ -50,7 +50,9 @@ def as_input(value: Any, info: OperandInfo) -> Array:
     array = as_array(value, info)
     if array.dtype == info.dtype and array.flags.c_contiguous and array.flags.aligned:
         return array
-    if not _keeps_values(array, info, is_literal=isinstance(value, list | tuple | int)):
+    # Python's numbers have no type to go by, but a list of arrays does.
+    is_literal = isinstance(value, list | tuple | int) and array.dtype in (int, bool)
+    if not _keeps_values(array, info, is_literal):
         raise InputError(f"input {info} cannot take {array.dtype} values; {_advice(array, info)}")
     with np.errstate(over="ignore"):
         return np.array(array, info.dtype, order="C")

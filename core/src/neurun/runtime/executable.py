@@ -21,7 +21,10 @@ class Executable:
         return [np.empty(shape, dtype) for shape, dtype in self._output_types]
 
     def try_run(self, inputs: Sequence[object]) -> list[Array] | None:
-        """Runs on unchecked inputs if a backend takes them directly. Every call here counts."""
+        """Runs on unchecked inputs if a backend takes them directly.
+
+        It calls no helper, as Python calls are most of the time of a tiny model.
+        """
         try:
             executor = self._idle.pop()
         except IndexError:

@@ -1,13 +1,16 @@
 """Runs a model again and again on the same buffers of the caller's."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import combinations
 from operator import is_
+from typing import Any
 
 import numpy as np
 
 from neurun.errors import InputError
-from neurun.ir import Array
+from neurun.ir import Array, Layout, OperandInfo
+from neurun.runtime.executable import Executable
 from neurun.runtime.specializations import Specializations
 from neurun.runtime.user_tensor import UserTensor
 
@@ -24,12 +27,19 @@ class IODescription:
         self,
         specializations: Specializations,
         inputs: Sequence[UserTensor],
-        outputs: Sequence[UserTensor],
+        output_buffers: Sequence[Any] | None,
+        output_layouts: Sequence[Layout],
     ) -> None:
         self._specializations = specializations
         self.inputs = tuple(inputs)
-        self.outputs = tuple(outputs)
-        self._tensors = (*inputs, *outputs)
+        infos = [operand.info for operand in self._find_executable().plan.graph.outputs]
+        buffers = output_buffers or list(map(_new_array, infos, output_layouts))
+        self.outputs = tuple(
+            map(partial(UserTensor, writable=True), infos, buffers, output_layouts)
+        )
+        # Arrays that the caller did not supply are replaced when the shapes change.
+        self._allocated = {} if output_buffers else {x: x.buffer for x in self.outputs}
+        self._tensors = (*self.inputs, *self.outputs)
         self._prepare()
 
     def run(self) -> None:
@@ -42,15 +52,15 @@ class IODescription:
         for source, destination in self._copies_out:
             _copy(source, destination)
 
+    def _find_executable(self) -> Executable:
+        return self._specializations.get(tuple(tensor.nhwc.shape for tensor in self.inputs))
+
     def _prepare(self) -> None:
-        executable = self._specializations.get(tuple(x.info.shape for x in self.inputs))
+        executable = self._find_executable()
         for tensor, operand in zip(self.outputs, executable.plan.graph.outputs, strict=True):
-            if tensor.nhwc.shape != operand.shape:
-                raise InputError(
-                    f"output {operand} in {tensor.layout.value} needs a buffer of shape "
-                    f"{list(tensor.layout.arrange(operand.shape))}, not {list(tensor.buffer.shape)}"
-                )
-            tensor.info = operand.info
+            if tensor.buffer is self._allocated.get(tensor) and tensor.nhwc.shape != operand.shape:
+                self._allocated[tensor] = tensor.buffer = _new_array(operand.info, tensor.layout)
+            tensor.expect(operand.info)
         for first, second in combinations(self.outputs, 2):
             if np.shares_memory(first.buffer, second.buffer):
                 raise InputError(f"the buffers for outputs {first.info} and {second.info} overlap")
@@ -62,6 +72,10 @@ class IODescription:
         self._copies_in = [pair for pair in inputs if pair[0] is not pair[1]]
         self._copies_out = [pair for pair in outputs if pair[0] is not pair[1]]
         self._bound = [tensor.nhwc for tensor in self._tensors]
+
+
+def _new_array(info: OperandInfo, layout: Layout) -> Array:
+    return np.empty(layout.arrange(info.shape), info.dtype)
 
 
 def _usable(tensor: UserTensor, must_not_overlap: Sequence[UserTensor]) -> Array:

@@ -29,6 +29,9 @@ class Outputs(tuple[Array, ...]):
             key = self._positions[key]
         return tuple.__getitem__(self, key)
 
+    def __contains__(self, key: object) -> bool:
+        return key in self._positions if isinstance(key, str) else any(key is x for x in self)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickle, (tuple(self._positions.items()), tuple(self))
 

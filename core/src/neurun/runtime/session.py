@@ -3,10 +3,9 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
-import numpy as np
-
 from neurun.compiler.placement import Placement
-from neurun.errors import InputError, located
+from neurun.compiler.plan import Plan
+from neurun.errors import InputError, SettingError, located
 from neurun.frontend import Source, parse_model, read_source
 from neurun.ir import Layout, Signature
 from neurun.plugin import KernelBuilder, KernelRegistry
@@ -37,7 +36,8 @@ class Session:
         with located(label):
             self._specializations = Specializations(graph, settings, kernels)
         self._latest = self._specializations.recorded
-        self.outputs = tuple(operand.info for operand in self._latest.plan.graph.outputs)
+        derived = self._latest.plan.graph if self._latest else graph
+        self.outputs = tuple(operand.info for operand in derived.outputs)
         self._input_ports = Ports("input", self.inputs, signature.inputs)
         self._output_ports = Ports("output", self.outputs, signature.outputs)
         self._named = outputs_named(tuple(self._output_ports.positions.items()))
@@ -46,7 +46,7 @@ class Session:
         """Runs the model on inputs given by position or by name, and returns new arrays."""
         if named or len(inputs) != len(self.inputs):
             inputs = tuple(self._input_ports.in_order(inputs, named))
-        outputs = self._latest.try_run(inputs)
+        outputs = self._latest.try_run(inputs) if self._latest else None
         if outputs is None:
             arrays = list(map(as_input, inputs, self.inputs))
             self._latest = executable = self._specializations.get(tuple(x.shape for x in arrays))
@@ -65,29 +65,31 @@ class Session:
         `layout` is one for all tensors, or one for each: the inputs' and then the outputs'.
         """
         count = len(self.inputs) + len(self.outputs)
-        layouts: list[Any] = list(layout) if isinstance(layout, list | tuple) else [layout] * count
-        if len(layouts) != count:
-            raise InputError(f"got {len(layouts)} layouts for {count} inputs and outputs")
+        names: Sequence[Any] = layout if isinstance(layout, list | tuple) else [layout] * count
+        if len(names) != count:
+            raise InputError(f"got {len(names)} layouts for {count} inputs and outputs")
+        layouts = list(map(Layout, names))
         sources = list(map(UserTensor, self.inputs, _buffers(self._input_ports, inputs), layouts))
-        plan = self._specializations.get(tuple(x.info.shape for x in sources)).plan
-        buffers = [None] * count if outputs is None else _buffers(self._output_ports, outputs)
-        results = []
-        for operand, buffer, name in zip(
-            plan.graph.outputs, buffers, layouts[len(sources) :], strict=False
-        ):
-            if outputs is None:
-                buffer = np.empty(operand.info.size, operand.dtype)
-            results.append(UserTensor(operand.info, buffer, name, writable=True))
-        return IODescription(self._specializations, sources, results)
+        results = None if outputs is None else _buffers(self._output_ports, outputs)
+        return IODescription(self._specializations, sources, results, layouts[len(sources) :])
 
     @property
     def placements(self) -> tuple[Placement, ...]:
-        """Where each op of the file runs, for the input shapes that the file records."""
-        return self._specializations.recorded.plan.placements
+        """Where each op of the file runs, as `explain` shows it."""
+        return self._plan.placements
 
     def explain(self) -> str:
-        """A table of where each op runs, and why not on an earlier backend."""
-        return explain(self._specializations.recorded.plan)
+        """A table of where each op runs, and why not on an earlier backend.
+
+        It is for the input shapes of the last `run`, or before that for those in the file.
+        """
+        return explain(self._plan)
+
+    @property
+    def _plan(self) -> Plan:
+        if self._latest is None:
+            raise InputError("the file leaves the input's size open; run the model once first")
+        return self._latest.plan
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds the model and its settings, and compiles again where it is opened."""
@@ -112,5 +114,7 @@ def load(
     `backends` and `threads` override NEURUN_BACKENDS and NEURUN_NUM_THREADS. `kernels` supplies
     custom ops by id, and wins over installed plugins.
     """
+    if not isinstance(kernels, Mapping | None):
+        raise SettingError("kernels must be a mapping from custom op ids to functions")
     settings = Settings.read(backends, threads)
     return Session(*read_source(model), settings, KernelRegistry(kernels))

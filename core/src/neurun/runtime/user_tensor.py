@@ -6,36 +6,32 @@ from typing import Any
 
 import numpy as np
 
-from neurun.errors import InputError, choices
+from neurun.errors import InputError
 from neurun.ir import Array, Layout, OperandInfo
-from neurun.plugin import Tensor
 from neurun.runtime.arguments import as_array
 
 
-class UserTensor(Tensor):
+class UserTensor:
     """Reads or writes a buffer in place. It never copies, resizes or frees it.
 
-    `info` has the model's axis order; `buffer` is an array over the caller's memory, in `layout`.
+    `nhwc` and `info` have the model's axis order, and `buffer` has the caller's.
     """
-
-    buffer: Array
 
     def __init__(
         self, info: OperandInfo, buffer: Any, layout: Layout | str = "NHWC", writable: bool = False
     ) -> None:
-        if layout not in list(Layout):
-            raise InputError(f"{layout!r} is no layout; {choices(str(layout), Layout.__members__)}")
-        self.info = info
-        self.layout = Layout(layout)
+        self._expected = info
+        self._layout = Layout(layout)
         self._writable = writable
         self.set_buffer(buffer)
 
     def set_buffer(self, buffer: Any) -> None:
         """Switches to an array of the tensor's dtype, or to raw bytes with room for the tensor.
 
-        An input array of another shape resizes the input.
+        An array has a shape of its own, which may resize an input. Flat and raw memory take the
+        shape that the model expects.
         """
-        info, array = self.info, as_array(buffer, self.info)
+        info, array = self._expected, as_array(buffer, self._expected)
         if isinstance(buffer, list | tuple) or array.dtype.kind == "O":
             raise InputError(f"{type(buffer).__name__} has no memory to bind to {info}")
         if _is_raw(buffer, array):
@@ -46,12 +42,40 @@ class UserTensor(Tensor):
             raise InputError(f"{info} cannot be bound to a buffer of {array.dtype}")
         if self._writable and not array.flags.writeable:
             raise InputError(f"the buffer for output {info} is read-only")
-        if array.ndim == 1 and len(info.shape) != 1 and array.size == info.size:
-            array = array.reshape(self.layout.arrange(info.shape))
-        self.buffer = array
-        self.nhwc = self.layout.as_nhwc(array)
-        if not self._writable:
-            self.info = replace(info, shape=self.nhwc.shape)
+        if array.ndim != len(info.shape):
+            if array.shape != (info.size,):
+                raise InputError(f"{info} cannot be bound to a buffer of shape {list(array.shape)}")
+            array = array.reshape(self._layout.arrange(info.shape))
+        self._given = buffer
+        self._buffer = array
+        self.nhwc = self._layout.as_nhwc(array)
+
+    def expect(self, info: OperandInfo) -> None:
+        """Tells an output its shape, which flat or raw memory then takes."""
+        self._expected = info
+        self.set_buffer(self._given)
+        if self.nhwc.shape != info.shape:
+            raise InputError(
+                f"output {info} in {self.layout.value} needs a buffer of shape "
+                f"{list(self.layout.arrange(info.shape))}, not {list(self.buffer.shape)}"
+            )
+
+    @property
+    def buffer(self) -> Array:
+        """An array over the caller's memory."""
+        return self._buffer
+
+    @buffer.setter
+    def buffer(self, buffer: Any) -> None:
+        self.set_buffer(buffer)
+
+    @property
+    def info(self) -> OperandInfo:
+        return replace(self._expected, shape=self.nhwc.shape)
+
+    @property
+    def layout(self) -> Layout:
+        return self._layout
 
     @property
     def size(self) -> int:
@@ -70,10 +94,10 @@ class UserTensor(Tensor):
     def offset(self, coordinate: Sequence[int]) -> int:
         """The distance in bytes from the first element to one given in the model's axis order."""
         shape = self.nhwc.shape
-        if len(coordinate) != len(shape) or not all(
+        if np.shape(coordinate) != (len(shape),) or not all(
             0 <= i < size for i, size in zip(coordinate, shape, strict=True)
         ):
-            raise InputError(f"coordinate {list(coordinate)} is outside {self.info}")
+            raise InputError(f"coordinate {coordinate} is outside {self.info}")
         return sum(i * stride for i, stride in zip(coordinate, self.nhwc.strides, strict=True))
 
     def __repr__(self) -> str:

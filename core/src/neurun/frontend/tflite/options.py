@@ -53,26 +53,13 @@ def _window(options: Any, dilated: bool) -> Window:
     return Window((options.StrideH(), options.StrideW()), dilations, Padding[padding])
 
 
-def _channel_ratio(many: Operand, few: Operand, default: int = 1) -> int:
-    """Groups are known only from the recorded shapes, and old files misstate multipliers."""
-    if not (many.shape and few.shape and few.shape[-1]):
-        return max(default, 1)
-    return max(many.shape[-1] // few.shape[-1], 1)
-
-
 def _conv(options: Any, inputs: Inputs) -> dict[str, Any]:
+    image = inputs[0].info
+    is_placeholder = len(image.shape) != 4 or image.size == 1 or 3 in image.open_axes
     return {
         "window": _window(options, dilated=True),
         "activation": _activation(options),
-        "groups": _channel_ratio(inputs[0], inputs[1]),
-    }
-
-
-def _depthwise(options: Any, inputs: Inputs) -> dict[str, Any]:
-    return {
-        "window": _window(options, dilated=True),
-        "activation": _activation(options),
-        "multiplier": _channel_ratio(inputs[1], inputs[0], options.DepthMultiplier()),
+        "channels": None if is_placeholder else image.shape[3],
     }
 
 
@@ -119,7 +106,7 @@ _READERS: list[_Reader] = [
     (ops.AvgPool2D, "Pool2DOptions", _pool),
     (ops.Concat, "ConcatenationOptions", lambda o, x: {"axis": o.Axis(), **_activated(o, x)}),
     (ops.Conv2D, "Conv2DOptions", _conv),
-    (ops.DepthwiseConv2D, "DepthwiseConv2DOptions", _depthwise),
+    (ops.DepthwiseConv2D, "DepthwiseConv2DOptions", _conv),
     (ops.Dequantize, "DequantizeOptions", _plain),
     (ops.FullyConnected, "FullyConnectedOptions", _fully_connected),
     (ops.MaxPool2D, "Pool2DOptions", _pool),

@@ -28,7 +28,10 @@ def read_operand(data: bytes, model: Any, tensor: Any) -> Operand:
     if min(shape, default=0) < 0 or len(shape) > MAX_RANK:
         raise ModelError(f"tensor {name!r} has the impossible shape {list(shape[: MAX_RANK + 1])}")
     dtype = np.dtype(type_name.lower())
-    info = OperandInfo(name, shape, dtype, _quantization(tensor.Quantization(), name, shape, dtype))
+    quantization = _quantization(tensor.Quantization(), name, shape, dtype)
+    signature = numbers(tensor, "ShapeSignature")[: len(shape)]
+    open_axes = tuple(axis for axis, size in enumerate(signature) if size == -1)
+    info = OperandInfo(name, shape, dtype, quantization, open_axes)
     return Operand(info, _value(data, item(model, "Buffers", tensor.Buffer()), info))
 
 

@@ -17,17 +17,22 @@ class Convolution(Op):
 
     window: Window = field(default_factory=Window)
     activation: Activation = Activation.NONE
+    # Of the input, if known. Without it, the wrong channels could pass for groups or a multiplier.
+    channels: int | None = None
 
     def sweeps(self, node: Node) -> tuple[Sweep, Sweep]:
         return self.window.sweeps(node.inputs[0].shape, node.inputs[1].shape[1:3])
 
-    def _output_shapes(self, node: Node, channels_in: int, weights_axis: int) -> list[Shape]:
-        image = node.inputs[0]
+    def _check_image(self, node: Node) -> None:
+        image, weights = node.inputs[:2]
         require_rank(image, 4)
-        if image.shape[3] != channels_in:
-            raise ModelError(f"its weights take {channels_in} channels, not {image.shape[3]}")
+        require_rank(weights, 4)
+        if self.channels is not None and image.shape[3] != self.channels:
+            raise ModelError(f"its weights take {self.channels} channels, not {image.shape[3]}")
+
+    def _output_shape(self, node: Node, units: int) -> Shape:
         rows, columns = self.sweeps(node)
-        return [(image.shape[0], rows.output, columns.output, _units(node, weights_axis))]
+        return node.inputs[0].shape[0], rows.output, columns.output, units
 
 
 @dataclass(frozen=True)
@@ -36,14 +41,15 @@ class Conv2D(Convolution):
 
     builtin = "CONV_2D"
 
-    groups: int = 1
+    def groups(self, node: Node) -> int:
+        return node.inputs[0].shape[3] // node.inputs[1].shape[3]
 
     def output_shapes(self, node: Node) -> list[Shape]:
-        weights = node.inputs[1]
-        require_rank(weights, 4)
-        if weights.shape[0] % self.groups:
-            raise ModelError(f"weights {weights} do not divide into {self.groups} groups")
-        return self._output_shapes(node, weights.shape[3] * self.groups, weights_axis=0)
+        self._check_image(node)
+        (image, weights), units = node.inputs[:2], _units(node, weights_axis=0)
+        if not (_divides(weights.shape[3], image.shape[3]) and _divides(self.groups(node), units)):
+            raise ModelError(f"weights {weights} do not suit {image.shape[3]} channels")
+        return [self._output_shape(node, units)]
 
 
 @dataclass(frozen=True)
@@ -52,14 +58,16 @@ class DepthwiseConv2D(Convolution):
 
     builtin = "DEPTHWISE_CONV_2D"
 
-    multiplier: int = 1
+    def multiplier(self, node: Node) -> int:
+        """From the shapes, because old files misstate it in their options."""
+        return node.inputs[1].shape[3] // node.inputs[0].shape[3]
 
     def output_shapes(self, node: Node) -> list[Shape]:
-        weights = node.inputs[1]
-        require_rank(weights, 4)
-        if weights.shape[0] != 1 or weights.shape[3] % self.multiplier:
-            raise ModelError(f"weights {weights} do not suit depth multiplier {self.multiplier}")
-        return self._output_shapes(node, weights.shape[3] // self.multiplier, weights_axis=3)
+        self._check_image(node)
+        (image, weights), units = node.inputs[:2], _units(node, weights_axis=3)
+        if weights.shape[0] != 1 or not _divides(image.shape[3], units):
+            raise ModelError(f"weights {weights} do not suit {image.shape[3]} channels")
+        return [self._output_shape(node, units)]
 
 
 @dataclass(frozen=True)
@@ -86,6 +94,10 @@ class FullyConnected(Op):
             raise ModelError(f"its weights take rows of {depth} values, not {list(data.shape)}")
         rows = data.shape[:-1] if self.keep_dims else (data.info.size // depth,)
         return [(*rows, units)]
+
+
+def _divides(part: int, whole: int) -> bool:
+    return part > 0 and whole % part == 0
 
 
 def _units(node: Node, weights_axis: int) -> int:

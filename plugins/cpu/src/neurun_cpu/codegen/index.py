@@ -28,7 +28,7 @@ class Index:
 
     @staticmethod
     def of(f: Function, number: Int) -> Index:
-        return number if isinstance(number, Index) else Index(f, str(number))
+        return number if isinstance(number, Index) else Index(f, f"{number:d}")
 
     def __str__(self) -> str:
         if self.constant == 0:

@@ -41,19 +41,9 @@ def dot_for(target: Target, quantized: bool) -> Dot:
     return target.integer_dot if quantized else FLOAT_DOT
 
 
-def matmul(
-    target: Target,
-    patches: Patches,
-    weights: PackedWeights,
-    bias: Array,
-    scales: Array,
-    epilogue: Epilogue,
-) -> Kernel:
+class Matmul:
     """`scales` turn each channel's sum into real numbers."""
-    return _Matmul(target, patches, weights, bias, scales, epilogue).generate()
 
-
-class _Matmul:
     def __init__(
         self,
         target: Target,
@@ -82,10 +72,9 @@ class _Matmul:
         cycles = self.tile.cycles * steps + 2 * self.pixels * vectors
         cycles = max(cycles, weights.streams.buffer.nbytes / _WEIGHT_BYTES_PER_CYCLE)
         self.k = k = Kernel(target, self.bands * self.tiles, cycles)
-        start = bias - self.source.stored_zero * weights.sums
-        self.bias = k.per_channel(
-            start, self.channels, np.int32 if self.source.coding else np.float32
-        )
+        initial = bias - self.source.stored_zero * weights.sums
+        sum_dtype = np.int32 if self.source.coding else np.float32
+        self.bias = k.per_channel(initial, self.channels, sum_dtype)
         self.factors = k.per_channel(scales * epilogue.rounding.per_unit, self.channels, np.float32)
 
     def _blocks_per_band(self) -> int:

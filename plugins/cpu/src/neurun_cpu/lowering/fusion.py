@@ -6,7 +6,7 @@ from neurun.ir import Node, Operand, ops
 from neurun.plugin import Region
 from neurun_cpu.kernels.epilogue import ELEMENTWISE
 
-MOVEMENT = (ops.Concat, ops.Pad, ops.Reshape)
+_NO_EPILOGUE = (ops.Concat, ops.Pad, ops.Reshape)  # often they have no kernel either
 _MAX_LINKS = 8  # a kernel repeats the links for each vector of its tile
 
 
@@ -30,7 +30,7 @@ def fuse(region: Region) -> list[Chain]:
         chain = by_output.get(operand)
         return (
             chain is not None
-            and not isinstance(chain.head.op, MOVEMENT)
+            and not isinstance(chain.head.op, _NO_EPILOGUE)
             and len(chain.links) < _MAX_LINKS
             and operand.shape == node.output.shape
             and operand not in results

@@ -101,9 +101,8 @@ def _choose(operand: Operand, readers: Sequence[Node], offer: View | None, targe
     # A depthwise tile reads one cache line of many pixels, which must not all share a cache set.
     depthwise = any(isinstance(node.op, ops.DepthwiseConv2D) for node in readers)
     crowded = depthwise and operand.shape[-1] * dtype.itemsize % (8 * CACHE_LINE) == 0
-    return Home.new(
-        operand.shape, dtype, coding, margins, gap=crowded * CACHE_LINE // dtype.itemsize
-    )
+    gap = CACHE_LINE // dtype.itemsize if crowded else 0
+    return Home.new(operand.shape, dtype, coding, margins, gap)
 
 
 def _offers(node: Node, result: View) -> dict[Operand, View]:

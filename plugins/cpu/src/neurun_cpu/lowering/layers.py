@@ -1,21 +1,23 @@
 """Rules for the ops that have weights."""
 
+from functools import partial
+
 import numpy as np
 
 from neurun.ir import Array, Node, NodeOf, Sweep, ops
 from neurun_cpu.kernels.depthwise import depthwise, pack_depthwise
 from neurun_cpu.kernels.epilogue import Epilogue
 from neurun_cpu.kernels.kernel import Kernel
-from neurun_cpu.kernels.matmul import Patches, dot_for, matmul
+from neurun_cpu.kernels.matmul import Matmul, Patches, dot_for
 from neurun_cpu.kernels.view import View
 from neurun_cpu.kernels.weights import PackedWeights
-from neurun_cpu.lowering.homes import margins_for
+from neurun_cpu.lowering.homes import margins_for, outset
 from neurun_cpu.lowering.schedule import Schedule
 
 
 def lower_conv(schedule: Schedule, node: NodeOf[ops.Convolution]) -> None:
     image, epilogue = _matmul_input(schedule, node), schedule.epilogue()
-    groups = node.op.groups if isinstance(node.op, ops.Conv2D) else 1
+    groups = node.op.groups(node) if isinstance(node.op, ops.Conv2D) else 1
     depth, units = image.shape[3] // groups, node.output.shape[3] // groups
     kernels = []
     for group in range(groups):
@@ -36,15 +38,13 @@ def lower_depthwise(schedule: Schedule, node: NodeOf[ops.DepthwiseConv2D]) -> No
     if node.inputs[0].shape[3] == 1:  # which makes it an ordinary convolution
         return lower_conv(schedule, node)
     image, target = schedule.padded(node.inputs[0], margins_for(node)), schedule.target
-    if node.op.multiplier > 1:
-        repeated = image.with_new_axes([4]).broadcast_to((*image.shape, node.op.multiplier))
-        image = schedule.copied(repeated, image.dtype).reshaped(
-            (*image.shape[:3], node.output.shape[3])
-        )
-    weights = _weights(node)[0]
-    packed = schedule.weights.get(
-        node.inputs[1], "depthwise", lambda: pack_depthwise(weights, target.lanes)
-    )
+    if (multiplier := node.op.multiplier(node)) > 1:
+        repeated = image.with_new_axes([4]).broadcast_to((*image.shape, multiplier))
+        shape = (*image.shape[:3], node.output.shape[3])
+        image = schedule.copied(repeated, image.dtype).reshaped(shape)
+    weights = _steps(node, node.inputs[1].constant[0])
+    pack = partial(pack_depthwise, weights, target.lanes)
+    packed = schedule.weights.get(node.inputs[1], "depthwise", pack)
     bias = _bias(node)
     if image.coding:
         bias = bias - image.coding.zero * weights.sum((0, 1), np.int64)
@@ -54,7 +54,11 @@ def lower_depthwise(schedule: Schedule, node: NodeOf[ops.DepthwiseConv2D]) -> No
 
 def _matmul_input(schedule: Schedule, node: Node) -> View:
     dot = dot_for(schedule.target, node.inputs[0].is_quantized)
-    return schedule.padded(node.inputs[0], margins_for(node), dot.data)
+    image, margins = schedule.view(node.inputs[0]), margins_for(node)
+    # Only the arena has the slack that lets the kernel read whole groups of integers.
+    if image.coding and (image.dtype != dot.data or not image.buffer.in_arena):
+        return outset(schedule.copied(image, dot.data, margins), margins)
+    return schedule.padded(node.inputs[0], margins)
 
 
 def _patches(padded: View, rows: Sweep, columns: Sweep) -> Patches:
@@ -72,30 +76,26 @@ def _matmul(
     schedule: Schedule, node: Node, patches: Patches, epilogue: Epilogue, first: int = 0
 ) -> Kernel:
     """Computes the output channels from `first` that the epilogue covers."""
-    target, count, run = (
-        schedule.target,
-        epilogue.destination.shape[-1],
-        patches.first_runs.shape[-1],
-    )
-    channels, dot = slice(first, first + count), dot_for(target, node.inputs[0].is_quantized)
-    is_depthwise = isinstance(node.op, ops.DepthwiseConv2D)
+    target, weights = schedule.target, node.inputs[1]
+    count, run = epilogue.destination.shape[-1], patches.first_runs.shape[-1]
+    channels = slice(first, first + count)
+    channel_axis = 3 if isinstance(node.op, ops.DepthwiseConv2D) else 0
 
     def pack() -> PackedWeights:
-        weights = (
-            _weights(node, channels) if not is_depthwise else np.moveaxis(_weights(node), 3, 0)
-        )
-        return PackedWeights.pack(weights.reshape(count, -1, run), dot, target.lanes)
+        values = np.moveaxis(weights.constant, channel_axis, 0)[channels].reshape(count, -1, run)
+        dot = dot_for(target, weights.is_quantized)
+        return PackedWeights.pack(_steps(node, values), dot, target.lanes)
 
-    packed = schedule.weights.get(node.inputs[1], ("matmul", is_depthwise, first, count, run), pack)
-    return matmul(target, patches, packed, _bias(node)[channels], _scales(node)[channels], epilogue)
+    packed = schedule.weights.get(weights, ("matmul", channel_axis, first, count, run), pack)
+    bias, scales = _bias(node)[channels], _scales(node)[channels]
+    return Matmul(target, patches, packed, bias, scales, epilogue).generate()
 
 
-def _weights(node: Node, part: slice = slice(None)) -> Array:
-    """Floats, or steps from zero."""
-    weights = node.inputs[1]
-    if not weights.is_quantized:
-        return weights.constant[part]
-    return np.subtract(weights.constant[part], weights.quantization.zero_points[0], dtype=np.int16)
+def _steps(node: Node, weights: Array) -> Array:
+    """Floats as they are, and quantised weights as steps from zero."""
+    if quantization := node.inputs[1].info.quantization:
+        return np.subtract(weights, quantization.zero_points[0], dtype=np.int16)
+    return weights
 
 
 def _bias(node: Node) -> Array:
@@ -106,9 +106,7 @@ def _bias(node: Node) -> Array:
 def _scales(node: Node) -> Array:
     """The real value of one unit of each channel's sum."""
     data, weights = node.inputs[:2]
-    scales = (
-        np.multiply(data.quantization.scale, weights.quantization.scales)
-        if data.is_quantized
-        else 1.0
-    )
-    return np.broadcast_to(scales, node.output.shape[-1])
+    scales = np.ones(node.output.shape[-1])
+    if data.is_quantized:
+        scales *= np.multiply(data.quantization.scale, weights.quantization.scales)
+    return scales

@@ -43,15 +43,12 @@ class Schedule:
         view = self.view(operand)
         return view if view.is_dense else self.copied(view, view.dtype)
 
-    def padded(self, operand: Operand, margins: Sequence[Pair], dtype: DType | None = None) -> View:
-        """The operand with zeros round it. Asking for a dtype also asks for slack at its end."""
+    def padded(self, operand: Operand, margins: Sequence[Pair]) -> View:
+        """The operand with zeros round it."""
         home = self._home(operand)
-        view = home.view
-        has_slack = view.buffer.in_arena or not view.coding
-        if not home.covers(margins) or (
-            dtype is not None and not (view.dtype == dtype and has_slack)
-        ):
-            view = self.copied(view, dtype or view.dtype, margins)
+        view = (
+            home.view if home.covers(margins) else self.copied(home.view, home.view.dtype, margins)
+        )
         return outset(view, margins)
 
     def copied(self, view: View, dtype: DType, margins: Sequence[Pair] = ()) -> View:

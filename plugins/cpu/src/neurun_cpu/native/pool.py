@@ -93,14 +93,14 @@ def _worker(pool: int) -> Routine:
     f = Routine(1)
     (mailbox,) = f.inputs
     with f.forever():
-        state = f.call("await_change", mailbox, int(State.IDLE))
+        state = f.call("await_change", mailbox, State.IDLE)
         with (
             f.when(state.equals(State.POSTED)),
             f.when(_move(f, mailbox, State.POSTED, State.RUNNING)),
         ):
             fields = (Mailbox.STEP, Mailbox.BASES, Mailbox.NUMBER, Mailbox.SHARES)
             f.call("run_share", *(f.get(mailbox, field) for field in fields))
-            f.release(mailbox, Mailbox.STATE, int(State.IDLE))
+            f.release(mailbox, Mailbox.STATE, State.IDLE)
         with f.when(state.equals(State.IDLE)):
             for in_use in f.branches(
                 f.acquire(pool, Pool.LENT) > f.get(mailbox, Mailbox.NUMBER) - 1
@@ -157,7 +157,7 @@ def _run_step(pool: int) -> Routine:
             Mailbox.SHARES: shares,
         }.items():
             f.set(mailbox, field, word)
-        with f.when(f.exchange(mailbox, Mailbox.STATE, int(State.POSTED)).equals(State.ASLEEP)):
+        with f.when(f.exchange(mailbox, Mailbox.STATE, State.POSTED).equals(State.ASLEEP)):
             f.call(python_api("PyThread_release_lock"), f.get(mailbox, Mailbox.LOCK))
     f.call("run_share", step, bases, 0, shares)
     for number in f.range(1, shares):
@@ -175,14 +175,14 @@ def _await_worker() -> Routine:
     """await_worker(mailbox)"""
     f = Routine(1)
     with f.forever():
-        with f.when(~f.call("await_change", f.inputs[0], int(State.RUNNING)).equals(State.RUNNING)):
+        with f.when(~f.call("await_change", f.inputs[0], State.RUNNING).equals(State.RUNNING)):
             f.give(0)
         _yield_core(f)
     return f
 
 
 def _move(f: Routine, mailbox: Int, old: State, new: State) -> Value:
-    return f.change(mailbox, Mailbox.STATE, int(old), int(new))
+    return f.change(mailbox, Mailbox.STATE, old, new)
 
 
 def _pause(f: Routine) -> None:

@@ -14,7 +14,7 @@ def conv(
     node: NodeOf[ops.Conv2D], image: Array, weights: Array, bias: Array | None = None
 ) -> Array:
     image, weights = _widened(image, node.inputs[0]), _widened(weights, node.inputs[1])
-    groups, (units, height, width, depth) = node.op.groups, weights.shape
+    groups, (units, height, width, depth) = node.op.groups(node), weights.shape
     weights = weights.reshape(groups, units // groups, height, width, depth)
     sums = np.zeros((groups, node.output.info.size // units, units // groups))
     for y, x, pixels in taps(image, *node.op.sweeps(node)):
@@ -28,7 +28,8 @@ def depthwise_conv(
 ) -> Array:
     image, weights = _widened(image, node.inputs[0]), _widened(weights, node.inputs[1])
     sums = np.zeros(node.output.shape)
-    for y, x, pixels in taps(image.repeat(node.op.multiplier, axis=3), *node.op.sweeps(node)):
+    repeated = image.repeat(node.op.multiplier(node), axis=3)
+    for y, x, pixels in taps(repeated, *node.op.sweeps(node)):
         sums += pixels * weights[0, y, x]
     return _finish_conv(node, sums, bias)
 

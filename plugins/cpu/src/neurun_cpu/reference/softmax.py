@@ -17,7 +17,8 @@ def reject(node: Node) -> str | None:
     if not output.is_quantized:
         return None
     lowest, found = np.iinfo(output.dtype).min, output.quantization
-    if found.zero_point == lowest and math.isclose(found.scale, 1 / 256, rel_tol=1e-3):
+    # Some files say 1/255, which is the same to within a step.
+    if found.zero_point == lowest and math.isclose(found.scale, 1 / 256, rel_tol=1 / 250):
         return None
     return f"its output needs scale 1/256 and zero point {lowest}, not {found}"
 
