@@ -13,8 +13,9 @@ from neurun_cpu.kernels.view import Buffer
 from neurun_cpu.native.entry import READ_FLAGS, VIEW_BYTES, WRITE_FLAGS, entry_point
 from neurun_cpu.native.records import Base, Tables
 
-# Handing work to a thread costs a few trips between cores, and waking it costs a system call.
-_CYCLES_PER_SHARE = 2_500
+# Handing work to a thread costs about a microsecond between cores that share no cache, and
+# waking it costs a system call.
+_CYCLES_PER_SHARE = 6_000
 _CYCLES_TO_WAKE_WORKERS = 40_000
 
 
