@@ -69,7 +69,13 @@ def test_tensor_and_signature_names(backends):
 
 class OnlyDLPack:
     def __init__(self, source):
-        self.__dlpack__, self.__dlpack_device__ = source.__dlpack__, source.__dlpack_device__
+        self.source = source
+
+    def __dlpack__(self, **options):
+        return self.source.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self.source.__dlpack_device__()
 
 
 def misaligned(source):
