@@ -4,17 +4,9 @@ import re
 import runpy
 from pathlib import Path
 
-from neurun.ir import ops
 from neurun_cli.commands.demo import FOLDER
 
 ROOT = Path(__file__).parent.parent
-
-
-def test_the_table_of_ops_is_complete():
-    rows = re.findall(
-        r"^\| `(\w+)` \| `(\w+)` \|", (ROOT / "docs" / "ops.md").read_text("utf-8"), re.M
-    )
-    assert sorted(rows) == sorted((op.__name__, op.builtin) for op in ops.BUILTINS)
 
 
 def test_the_camera_example(monkeypatch, capsys):

@@ -1,5 +1,6 @@
 """Writes small .tflite files with LiteRT's own schema classes."""
 
+import copy
 from dataclasses import dataclass
 
 import flatbuffers
@@ -22,21 +23,49 @@ class Tensor:
     zero_point: int = 0
 
 
+def string_buffer(array):
+    strings = array.ravel().tolist()
+    offsets = 4 * (len(strings) + 2) + np.cumsum([0, *map(len, strings)])
+    return np.array([len(strings), *offsets], np.int32).tobytes() + b"".join(strings)
+
+
 class ModelBuilder:
     def __init__(self):
-        self.graph = schema.SubGraphT()
-        self.graph.tensors, self.graph.operators, self.graph.inputs = [], [], []
         self.model = schema.ModelT()
         self.model.version = 3
-        self.model.subgraphs = [self.graph]
+        self.model.subgraphs = []
         self.model.buffers, self.model.operatorCodes = [schema.BufferT()], []
+        self._start_graph()
+
+    def _start_graph(self):
+        self.graph = schema.SubGraphT()
+        self.graph.tensors, self.graph.operators = [], []
+        self.graph.inputs, self.graph.outputs = [], []
+        self.index = len(self.model.subgraphs)
+        self.model.subgraphs.append(self.graph)
         self.inputs = []
 
-    def tensor(self, shape, dtype="float32", scale=None, zero_point=0, axis=0, name=None):
+    def subgraph(self):
+        """A builder for another graph of the same file."""
+        other = copy.copy(self)
+        other._start_graph()
+        return other
+
+    def returns(self, *outputs):
+        """Ends a subgraph, and gives its index."""
+        self.graph.outputs = [x.index for x in outputs]
+        return self.index
+
+    def tensor(self, shape, dtype="float32", scale=None, zero_point=0, axis=0, name=None, **fields):
+        """`dtype` is object for strings. `fields` are members of the schema's tensor."""
         index, dtype = len(self.graph.tensors), np.dtype(dtype)
         tensor = schema.TensorT()
         tensor.name, tensor.shape = name or f"t{index}", list(shape)
-        tensor.type = getattr(schema.TensorType, dtype.name.upper())
+        tensor.type = getattr(
+            schema.TensorType, "STRING" if dtype.kind == "O" else dtype.name.upper()
+        )
+        assert set(fields) <= set(vars(tensor))
+        vars(tensor).update(fields)
         if scale is not None:
             tensor.quantization = schema.QuantizationParametersT()
             tensor.quantization.scale = np.ravel(scale).tolist()
@@ -58,25 +87,31 @@ class ModelBuilder:
         array = np.asarray(array, dtype)
         tensor = self.tensor(array.shape, array.dtype, **quantization)
         buffer = schema.BufferT()
-        buffer.data = np.frombuffer(array.tobytes(), np.uint8)
+        raw = string_buffer(array) if array.dtype.kind == "O" else array.tobytes()
+        buffer.data = np.frombuffer(raw, np.uint8)
         self.graph.tensors[tensor.index].buffer = len(self.model.buffers)
         self.model.buffers.append(buffer)
         return tensor
 
-    def op(self, builtin, inputs, outputs, options=None, **fields):
+    def op(self, builtin, inputs, outputs, options=None, intermediates=(), **fields):
         """`options` names the options table, and `fields` are its members."""
         code = schema.OperatorCodeT()
         code.builtinCode = getattr(schema.BuiltinOperator, builtin)
         code.deprecatedBuiltinCode = min(code.builtinCode, 127)
+        code.version = 2 if builtin == "BROADCAST_TO" else 1  # LiteRT has no version 1 of it
         operator = schema.OperatorT()
+        operator.intermediates = [x.index for x in intermediates]
         operator.opcodeIndex = len(self.model.operatorCodes)
         operator.inputs = [-1 if x is None else x.index for x in inputs]
         operator.outputs = [x.index for x in (outputs if isinstance(outputs, list) else [outputs])]
         if options:
-            operator.builtinOptionsType = getattr(schema.BuiltinOptions, options)
-            operator.builtinOptions = getattr(schema, f"{options}T")()
-            assert set(fields) <= set(vars(operator.builtinOptions))
-            vars(operator.builtinOptions).update(fields)
+            table = getattr(schema, f"{options}T")()
+            assert set(fields) <= set(vars(table))
+            vars(table).update(fields)
+            union = "" if hasattr(schema.BuiltinOptions, options) else "2"
+            tag = getattr(getattr(schema, f"BuiltinOptions{union}"), options)
+            setattr(operator, f"builtinOptions{union}Type", tag)
+            setattr(operator, f"builtinOptions{union}", table)
         self.model.operatorCodes.append(code)
         self.graph.operators.append(operator)
         return outputs
@@ -87,13 +122,12 @@ class ModelBuilder:
         self.graph.operators[-1].customOptions = list(userdata)
         return outputs
 
-    def signature(self, inputs, outputs):
+    def signature(self, inputs, outputs, key="serving_default"):
         def entries(tensors):
             return [schema.TensorMapT(name, x.index) for name, x in tensors.items()]
 
-        self.model.signatureDefs = [
-            schema.SignatureDefT(entries(inputs), entries(outputs), "serving_default")
-        ]
+        signature = schema.SignatureDefT(entries(inputs), entries(outputs), key, self.index)
+        self.model.signatureDefs = [*(self.model.signatureDefs or []), signature]
 
     def finish(self, *outputs):
         """The file. Without arguments, it keeps the outputs that the graph has."""

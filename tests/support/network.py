@@ -7,11 +7,20 @@ import numpy as np
 from support.builder import ACTIVATIONS, SAME, ModelBuilder
 
 DTYPES = ["float32", "int8", "uint8"]
+QUANTIZABLE = ("int8", "uint8", "int16")
 
 
 def random_array(rng, shape, dtype):
-    if np.dtype(dtype).kind == "f":
+    kind = np.dtype(dtype).kind
+    if kind in "fV":  # bfloat16 is of kind V
         return np.asarray(rng.normal(size=shape), dtype)
+    if kind == "c":
+        return np.asarray(rng.normal(size=shape) + 1j * rng.normal(size=shape), dtype)
+    if kind == "b":
+        return np.asarray(rng.random(shape) < 0.5)
+    if kind == "O":
+        words = [b"word" * rng.integers(3) + b"%d" % rng.integers(9) for _ in np.ndindex(*shape)]
+        return np.array(words, object).reshape(shape)
     return np.asarray(
         rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, endpoint=True), dtype
     )
@@ -22,17 +31,21 @@ def swept(size, kernel, stride, dilation, padding):
 
 
 class Network(ModelBuilder):
-    def __init__(self, dtype="float32", seed=0):
+    def __init__(self, dtype="float32", seed=0, quantized=None):
+        """Integers of 8 and 16 bits are quantised, unless `quantized` is False."""
         super().__init__()
         self.dtype = np.dtype(dtype)
-        self.quantized = self.dtype.kind != "f"
+        self.quantized = self.dtype.name in QUANTIZABLE if quantized is None else quantized
+        self._plain = quantized is False
         self.rng = np.random.default_rng(seed)
 
     def coding(self, dtype=None):
         """A scale and zero point for values of about -4 to 4."""
         dtype = np.dtype(dtype or self.dtype)
-        if dtype.kind == "f":
+        if self._plain or dtype.name not in QUANTIZABLE:
             return {}
+        if dtype == np.int16:  # the format gives these no zero point
+            return {"scale": float(np.float32(self.rng.uniform(0.02, 0.04) / 256))}
         zero_point = int(np.iinfo(dtype).min + self.rng.integers(64, 192))
         return {"scale": float(np.float32(self.rng.uniform(0.02, 0.04))), "zero_point": zero_point}
 

@@ -50,8 +50,8 @@ def blamed_on(culprit: str) -> Iterator[None]:
 
 @contextmanager
 def located(place: object) -> Iterator[None]:
-    """Adds to a complaint about the model where in it the trouble is."""
+    """Adds to a complaint about the model or its data where in the model the trouble is."""
     try:
         yield
-    except (ModelError, UnsupportedError) as error:
+    except (InputError, ModelError, UnsupportedError) as error:
         raise type(error)(f"{place}: {error}") from error.__cause__

@@ -28,7 +28,10 @@ class Settings:
 
     @classmethod
     def read(
-        cls, backends: str | Sequence[str] | None = None, threads: int | None = None
+        cls,
+        backends: str | Sequence[str] | None = None,
+        threads: int | None = None,
+        config: Mapping[str, str] | None = None,
     ) -> Settings:
         variables = {k: v.strip() for k, v in os.environ.items() if k.startswith("NEURUN_")}
         variables = {k: v for k, v in variables.items() if v}
@@ -100,8 +103,8 @@ def _index_map(text: str) -> dict[int, str]:
 
 def _op_name(variable: str) -> str:
     wanted = variable.removeprefix(_PER_OP)
-    for op in ops.BUILTINS:
+    for op in ops.BUILTINS.values():
         if wanted.upper() in (op.__name__.upper(), op.builtin):
             return op.__name__
-    known = [op.__name__ for op in ops.BUILTINS]
+    known = [op.__name__ for op in ops.BUILTINS.values()]
     raise SettingError(f"{variable} names no op; {choices(wanted, known)}")

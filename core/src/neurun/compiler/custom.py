@@ -1,10 +1,12 @@
 """Runs custom ops on the host, whatever the backend list, as if they had a backend of their own."""
 
 from collections.abc import Callable, Mapping
+from typing import cast
 
 from neurun.errors import blamed_on
 from neurun.ir import Node, Operand, ops
 from neurun.plugin import (
+    CustomNode,
     ExecutionBuilder,
     HostTensor,
     KernelBuilder,
@@ -12,7 +14,6 @@ from neurun.plugin import (
     Region,
     Stage,
     StageGenerator,
-    Tensor,
 )
 from neurun.plugin.discovery import Plugins
 
@@ -42,16 +43,18 @@ class CustomKernels(StageGenerator):
         return self._own[id] if id in self._own else self._plugins.kernel_builder(id)
 
     def _build(self, node: Node, builder: ExecutionBuilder) -> Callable[[], None]:
-        def tensor(operand: Operand) -> Tensor:
+        def tensor(operand: Operand) -> HostTensor:
             if operand.is_constant:
                 return HostTensor(operand.info, operand.value)
-            return builder.tensor(operand)
+            return cast(HostTensor, builder.tensor(operand))
 
         op, kernel_builder = _op(node), self._builder(node)
         assert kernel_builder is not None
         inputs, outputs = tuple(map(tensor, node.inputs)), tuple(map(tensor, node.outputs))
         with blamed_on(f"building {node}"):
-            kernel = kernel_builder.build_kernel(op.id, KernelParams(inputs, outputs, op.userdata))
+            kernel = kernel_builder.build_kernel(
+                op.id, KernelParams(cast(CustomNode, node), inputs, outputs)
+            )
 
         def run() -> None:
             with blamed_on(str(node)):

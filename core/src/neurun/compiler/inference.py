@@ -36,7 +36,7 @@ def _forward(graph: Graph, input_shapes: Sequence[Shape], shapes_are_final: bool
             node = replace(node, outputs=tuple(map(_resized, node.outputs, shapes)))
         foldable = constant or (shapes_are_final and isinstance(node.op, ops.ShapeOf))
         if foldable and node.op.can_evaluate(node):
-            new[old.output] = _evaluated(node)
+            new.update(zip(old.outputs, _evaluated(node), strict=True))
             node = ops.NOP.replacing(node, "computed at load")
         else:
             new.update(zip(old.outputs, node.outputs, strict=True))
@@ -54,9 +54,9 @@ def _resized(operand: Operand, shape: Shape) -> Operand:
     return resized
 
 
-def _evaluated(node: Node) -> Operand:
+def _evaluated(node: Node) -> list[Operand]:
     values = [operand.constant for operand in node.inputs if operand.is_constant]
     with np.errstate(all="ignore"):
-        value = node.op.evaluate(node, *values)
-    value.flags.writeable = False
-    return Operand(node.output.info, value)
+        results = node.op.evaluate(node, *values)
+    arrays = map(np.asarray, results if isinstance(results, tuple) else [results])
+    return [Operand(x.info, array) for x, array in zip(node.outputs, arrays, strict=True)]

@@ -33,7 +33,8 @@ def _check_operand_counts(node: Node) -> None:
     if isinstance(node.op, ops.Custom):
         return
     variadic = node.op.optional_inputs is None
-    if ABSENT in (node.inputs if variadic else node.inputs[: node.op.required_inputs]):
+    required = node.inputs if variadic else node.inputs[: node.op.required_inputs]
+    if any(x is ABSENT and i not in node.op.may_omit for i, x in enumerate(required)):
         raise ModelError("it leaves out a required input")
-    if len(node.outputs) != 1:
+    if node.op.output_count not in (None, len(node.outputs)):
         raise ModelError(f"it cannot have {len(node.outputs)} outputs")

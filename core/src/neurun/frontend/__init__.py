@@ -1,6 +1,8 @@
 """Model files to IR."""
 
 import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeAlias
 
@@ -19,26 +21,33 @@ _LOOKALIKES = {
 }
 
 
-def read_source(source: Source) -> tuple[bytes, str]:
-    """A private copy of the model's bytes, and what to call the model in messages."""
+@dataclass(frozen=True)
+class Contents:
+    """A private copy of all that a source holds. It pickles, as a parsed model does not."""
+
+    label: str  # what to call the model in messages
+    data: bytes
+    config: Mapping[str, str] = field(default_factory=dict)  # settings that come with it
+
+    def parse(self) -> Model:
+        _require_tflite(self.data[:256], self.label)
+        from neurun.frontend.tflite.reader import Reader  # its bindings are slow to import
+
+        return Reader(self.data, self.label).model()
+
+
+def read_source(source: Source) -> Contents:
     if isinstance(source, bytes | bytearray | memoryview):
-        return bytes(source), "the model data"
+        return Contents("the model data", bytes(source))
     if not isinstance(source, str | os.PathLike):
         raise ModelError(f"a model is a path or bytes, not {type(source).__name__}")
     label = repr(os.fspath(source))
     try:
         with Path(source).open("rb") as file:
             _require_tflite(file.peek(), label)  # before reading a large file of another kind
-            return file.read(), label
+            return Contents(label, file.read())
     except OSError as error:
         raise ModelError(f"cannot read {label}: {error.strerror}") from error
-
-
-def parse_model(data: bytes, label: str) -> Model:
-    _require_tflite(data[:256], label)
-    from neurun.frontend.tflite.reader import read_tflite  # its bindings are slow to import
-
-    return read_tflite(data, label)
 
 
 def _require_tflite(head: bytes, label: str) -> None:

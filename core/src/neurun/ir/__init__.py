@@ -2,17 +2,20 @@
 
 from neurun.ir import ops
 from neurun.ir.activation import Activation
-from neurun.ir.graph import Graph, Model, Node, NodeOf, Op, Signature
+from neurun.ir.builder import GraphBuilder
+from neurun.ir.graph import Graph, Model, Node, NodeOf, Op, ShapeUnknown, Signature
 from neurun.ir.layout import Layout
-from neurun.ir.operand import ABSENT, Array, Operand, OperandInfo, Shape
+from neurun.ir.operand import ABSENT, STRING, Array, Operand, OperandInfo, Shape
 from neurun.ir.quantization import Quantization, round_half_away
 from neurun.ir.window import Padding, Pair, Sweep, Window
 
 __all__ = [
     "ABSENT",
+    "STRING",
     "Activation",
     "Array",
     "Graph",
+    "GraphBuilder",
     "Layout",
     "Model",
     "Node",
@@ -24,6 +27,7 @@ __all__ = [
     "Pair",
     "Quantization",
     "Shape",
+    "ShapeUnknown",
     "Signature",
     "Sweep",
     "Window",

@@ -11,13 +11,24 @@ from typing import ClassVar, Generic, TypeVar
 from neurun.ir.operand import ABSENT, Array, Operand, Shape
 
 
+class ShapeUnknown(Exception):
+    """A shape rule raises this when the answer depends on values that only a run will have."""
+
+
 @dataclass(frozen=True)
 class Op(ABC):
-    """An operation. Each subclass holds one op's attributes, validation and shape rule."""
+    """An operation. Each subclass holds one op's attributes, validation and shape rule.
+
+    Ops are pure. One that has state returns the next state, after the outputs that the file lists.
+    """
 
     builtin: ClassVar[str] = ""  # the format's name for it
     required_inputs: ClassVar[int] = 1
     optional_inputs: ClassVar[int | None] = 0  # None: any number
+    may_omit: ClassVar[tuple[int, ...]] = ()  # required inputs that may still be ABSENT
+    output_count: ClassVar[int | None] = 1  # in the file; None: any number
+    data_input: ClassVar[int] = 0  # the input whose type is "the op's type"
+    state_inputs: ClassVar[tuple[int, ...]] = ()  # each that is present adds an output
 
     @property
     def name(self) -> str:
@@ -31,9 +42,20 @@ class Op(ABC):
         """Whether `evaluate` computes this node."""
         return False
 
-    def evaluate(self, node: Node, *inputs: Array) -> Array:
+    def evaluate(self, node: Node, *inputs: Array) -> Array | tuple[Array, ...]:
         """Computes a light op with NumPy, so that the compiler can fold shapes and constants."""
         raise NotImplementedError
+
+    def expand(self, node: Node) -> Graph | None:
+        """Other ops to run instead, as a graph whose inputs and outputs stand for the node's."""
+        return None
+
+    def hidden_state(self) -> tuple[Array, ...]:
+        """The first value of any state that the file has no tensor for.
+
+        Each becomes a last input of the node, and its next value a last output.
+        """
+        return ()
 
 
 OpT_co = TypeVar("OpT_co", bound=Op, covariant=True)
@@ -54,6 +76,11 @@ class NodeOf(Generic[OpT_co]):
         (output,) = self.outputs
         return output
 
+    @property
+    def data(self) -> Operand:
+        """The input that the op works on, as opposed to its weights, indices or shapes."""
+        return self.inputs[self.op.data_input]
+
     def optional_input(self, position: int) -> Operand | None:
         present = position < len(self.inputs) and self.inputs[position] is not ABSENT
         return self.inputs[position] if present else None
@@ -65,7 +92,7 @@ class NodeOf(Generic[OpT_co]):
 Node = NodeOf[Op]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Graph:
     """Nodes in an order in which each operand is written once, before it is read."""
 
@@ -95,12 +122,14 @@ class Graph:
 class Signature:
     """A named way into a model, with the author's names for a graph's inputs and outputs."""
 
-    graph: int
+    graph: Graph
     inputs: Mapping[str, int]  # name to position
     outputs: Mapping[str, int]
 
 
 @dataclass(frozen=True)
 class Model:
-    graphs: tuple[Graph, ...]  # the first is the main one
+    """Other graphs, such as the bodies of loops, belong to the ops that run them."""
+
+    main: Graph
     signatures: Mapping[str, Signature] = field(default_factory=dict)

@@ -15,6 +15,9 @@ from neurun.ir.quantization import Quantization
 Array: TypeAlias = NDArray[Any]
 Shape: TypeAlias = tuple[int, ...]
 
+STRING: np.dtype[Any] = np.dtype(object)
+"""A string tensor is an array of `bytes` objects."""
+
 
 @dataclass(frozen=True)
 class OperandInfo:
@@ -23,6 +26,8 @@ class OperandInfo:
     dtype: np.dtype[Any]
     quantization: Quantization | None = None
     open_axes: tuple[int, ...] = ()  # where the file's size is only a placeholder
+    dynamic: bool = False  # only a run decides the shape, and `shape` is a placeholder
+    variable: bool = False  # keeps its value from run to run
 
     @property
     def size(self) -> int:

@@ -12,8 +12,8 @@ Pair: TypeAlias = tuple[int, int]
 
 
 class Padding(Enum):
-    SAME = "same"
-    VALID = "valid"
+    SAME = 0
+    VALID = 1
 
 
 class Sweep(NamedTuple):

@@ -1,40 +1,53 @@
 """Custom ops: the kernels that a model names by id."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
-
-from flatbuffers import flexbuffers
+from typing import Any, TypeAlias
 
 from neurun.errors import BackendError, choices
+from neurun.ir import Array, Graph, NodeOf, Shape, ops
 from neurun.plugin.results import checked_results
-from neurun.plugin.tensor import Tensor
+from neurun.plugin.tensor import HostTensor
+
+CustomNode: TypeAlias = NodeOf[ops.Custom]
 
 
 @dataclass(frozen=True)
 class KernelParams:
     """One use of a custom op by one caller. The tensors are on the host."""
 
-    inputs: tuple[Tensor, ...]
-    outputs: tuple[Tensor, ...]
-    userdata: bytes
+    node: CustomNode
+    inputs: tuple[HostTensor, ...]
+    outputs: tuple[HostTensor, ...]
 
-    @cached_property
+    @property
+    def userdata(self) -> bytes:
+        return self.node.op.userdata
+
+    @property
     def options(self) -> dict[str, Any]:
         """`userdata` decoded, if it is a FlexBuffers map, and otherwise empty."""
-        try:
-            root = flexbuffers.GetRoot(self.userdata)
-            return dict(root.Value) if root.IsMap else {}
-        except Exception:  # userdata may be any bytes, and the decoder has no error of its own
-            return {}
+        return self.node.op.options
 
 
-class KernelBuilder(ABC):
-    @abstractmethod
+class KernelBuilder:
+    """Supplies a custom op. A subclass overrides `build_kernel`, `expand`, or both."""
+
     def build_kernel(self, id: str, params: KernelParams) -> Callable[[], object]:
         """A function that reads the inputs' buffers and writes the outputs' in place."""
+        raise NotImplementedError("it has neither a kernel nor an expansion")
+
+    def output_shapes(self, node: CustomNode) -> list[Shape] | None:
+        """The shape rule. Without one, the kernel decides the shapes that the file leaves open."""
+        return None
+
+    def expand(self, node: CustomNode) -> Graph | None:
+        """Built-in ops to run instead of a kernel, which any backend can then compile."""
+        return None
+
+    def initial_state(self, op: ops.Custom) -> tuple[Array, ...]:
+        """What the op remembers between runs. Each array becomes a last input and a last output."""
+        return ()
 
 
 @dataclass(frozen=True)
@@ -48,7 +61,7 @@ class _FunctionKernel(KernelBuilder):
             results = self.function(*(x.buffer for x in params.inputs), **params.options)
             arrays = checked_results(name, results, expected)
             for tensor, array in zip(params.outputs, arrays, strict=True):
-                tensor.buffer[...] = array
+                tensor.write(array)
 
         return run
 

@@ -22,6 +22,9 @@ class TableBackend(StageGenerator):
     def reject(self, node: Node) -> str | None:
         return None if type(node.op) in self.functions else f"it has no {node.op.name}"
 
+    def function(self, node: Node) -> OpFunction:
+        return self.functions[type(node.op)]
+
     def generate(self, region: Region) -> Stage:
         last_reader = {x: nodes[-1] for x, nodes in region.readers().items()}
         constants = {x: None if x is ABSENT else x.value for x in last_reader if x.is_constant}
@@ -30,7 +33,7 @@ class TableBackend(StageGenerator):
         steps = [
             (
                 node,
-                self.functions[type(node.op)],
+                self.function(node),
                 {x for x in node.inputs if last_reader.get(x) is node},
             )
             for node in region.nodes

@@ -27,6 +27,13 @@ class HostTensor(Tensor):
 
     buffer: Array
 
+    def write(self, values: Array) -> None:
+        """Copies values in. A dynamic tensor takes their shape."""
+        if self.info.dynamic:
+            self.buffer = np.array(values, self.info.dtype, order="C")
+        else:
+            self.buffer[...] = values
+
 
 class TensorBuilder:
     """Allocates the tensors on the borders of a backend's regions. This one uses host memory.

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 from neurun.compiler.placement import Placement
 from neurun.compiler.plan import Plan
 from neurun.errors import InputError, SettingError, located
-from neurun.frontend import Source, parse_model, read_source
+from neurun.frontend import Contents, Source, read_source
 from neurun.ir import Layout, Signature
 from neurun.plugin import KernelBuilder, KernelRegistry
 from neurun.runtime.arguments import Ports, as_input
@@ -23,15 +23,13 @@ Buffers: TypeAlias = Sequence[Any] | Mapping[str, Any]
 class Session:
     """A compiled model. Any number of threads may run it at once."""
 
-    def __init__(
-        self, data: bytes, label: str, settings: Settings, kernels: KernelRegistry
-    ) -> None:
-        self._recipe = (data, label, settings, kernels)
+    def __init__(self, contents: Contents, settings: Settings, kernels: KernelRegistry) -> None:
+        self._recipe = (contents, settings, kernels)
         self.settings = settings
-        model = parse_model(data, label)
-        graph = model.graphs[0]
-        signatures = (s for s in model.signatures.values() if s.graph == 0)
-        signature = next(signatures, Signature(0, {}, {}))
+        model, label = contents.parse(), contents.label
+        graph = model.main
+        signatures = (s for s in model.signatures.values() if s.graph is graph)
+        signature = next(signatures, Signature(graph, {}, {}))
         self.inputs = tuple(operand.info for operand in graph.inputs)
         with located(label):
             self._specializations = Specializations(graph, settings, kernels)
@@ -116,5 +114,6 @@ def load(
     """
     if not isinstance(kernels, Mapping | None):
         raise SettingError("kernels must be a mapping from custom op ids to functions")
-    settings = Settings.read(backends, threads)
-    return Session(*read_source(model), settings, KernelRegistry(kernels))
+    contents = read_source(model)
+    settings = Settings.read(backends, threads, contents.config)
+    return Session(contents, settings, KernelRegistry(kernels))

@@ -1,43 +1,92 @@
-"""The file's option tables, as typed ops."""
+"""The file's option tables, as typed ops.
 
-import struct
-from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+Each field of an op is read from the option of the same name, and converted as its type asks.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from enum import Enum
+from functools import cache
+from typing import Any, get_origin, get_type_hints
 
 import tflite
 
 from neurun.errors import ModelError, UnsupportedError
-from neurun.frontend.tflite.schema import enum_name, numbers
-from neurun.ir import Activation, Op, Operand, Padding, Window, ops
-
-Inputs: TypeAlias = Sequence[Operand]
-
-# A table with no fields, after its vtable: what an op that leaves out its options reads.
-_DEFAULTS = (struct.pack("<HHi", 4, 4, 4), 4)
+from neurun.frontend.tflite.schema import enum_name, numbers, text
+from neurun.ir import Activation, Graph, Op, Operand, Padding, Quantization, Window
 
 
-def read_op(builtin: str, operator: Any, inputs: Inputs) -> Op:
-    op, table_name, attributes = READERS[builtin]
-    _check_input_count(op, inputs)
-    options = getattr(tflite, table_name)()
-    table = operator.BuiltinOptions()
-    if table and operator.BuiltinOptionsType() == getattr(tflite.BuiltinOptions, table_name):
-        options.Init(table.Bytes, table.Pos)
-    else:
-        options.Init(*_DEFAULTS)
-    return op(**attributes(options, inputs))
+@dataclass(frozen=True)
+class Context:
+    """What the fields of an op can come from, besides its options."""
+
+    file: str
+    inputs: tuple[Operand, ...]
+    intermediates: tuple[Quantization | None, ...]
+    subgraph: Callable[[int], Graph]
 
 
-def _check_input_count(op: type[Op], inputs: Inputs) -> None:
-    too_many = op.optional_inputs is not None and (
-        len(inputs) > op.required_inputs + op.optional_inputs
-    )
-    if len(inputs) < op.required_inputs or too_many:
-        raise ModelError(f"it cannot take {len(inputs)} inputs")
+def read_op(op: type[Op], options: Any, context: Context) -> Op:
+    """`options` has a method for each option, as the bindings' tables do, or is None."""
+    count = len(context.inputs)
+    too_many = op.optional_inputs is not None and count > op.required_inputs + op.optional_inputs
+    if count < op.required_inputs or too_many:
+        raise ModelError(f"it cannot take {count} inputs")
+    values = {}
+    for name, option, kind, has_default in _fields(op):
+        if name in _DERIVED:
+            values[name] = _DERIVED[name](context)
+        elif hasattr(options, option):
+            values[name] = _converted(options, option, kind, context)
+        elif not has_default:
+            raise ModelError(f"it lacks the option {option}")
+    return op(**values)
 
 
-def _activation(options: Any) -> Activation:
-    name = enum_name(tflite.ActivationFunctionType, options.FusedActivationFunction())
+@cache
+def _fields(op: type[Op]) -> list[tuple[str, str, Any, bool]]:
+    kinds = get_type_hints(op)
+
+    def option(name: str) -> str:
+        plain = name.title().replace("_", "") + "SubgraphIndex" * (kinds[name] is Graph)
+        return _RENAMED.get(f"{op.__name__}.{name}") or _RENAMED.get(name, plain)
+
+    return [  # without a default, both are MISSING
+        (f.name, option(f.name), kinds[f.name], f.default is not f.default_factory)
+        for f in fields(op)
+    ]
+
+
+_RENAMED = {
+    "activation": "FusedActivationFunction",
+    "window": "StrideH",  # and its neighbours
+    "kernel": "FilterHeight",  # and its neighbour
+    "FullyConnected.keep_dims": "KeepNumDims",
+    "StridedSlice.end_is_length": "Offset",
+}
+
+
+def _converted(options: Any, option: str, kind: Any, context: Context) -> Any:
+    if option == "FilterHeight":
+        return options.FilterHeight(), options.FilterWidth()
+    if kind is Window:
+        return _window(options)
+    if get_origin(kind) is tuple:
+        return numbers(options, option)
+    value = getattr(options, option)()
+    if kind is Graph:
+        return context.subgraph(value)
+    if kind is Activation:
+        return _activation(value)
+    if kind is str:
+        return text(value)
+    if issubclass(kind, Enum) and value not in [member.value for member in kind]:
+        raise UnsupportedError(f"its option {option} has the unknown value {value}")
+    return kind(value)
+
+
+def _activation(value: int) -> Activation:
+    name = enum_name(tflite.ActivationFunctionType, value)
     if name not in Activation.__members__:
         # The schema lists TANH and SIGN_BIT for recurrent ops. LiteRT skips them on other ops,
         # so whichever we did would be wrong for some file.
@@ -45,80 +94,23 @@ def _activation(options: Any) -> Activation:
     return Activation[name]
 
 
-def _window(options: Any, dilated: bool) -> Window:
-    padding = enum_name(tflite.Padding, options.Padding())
-    if padding not in Padding.__members__:
-        raise ModelError(f"it has the unknown {padding}")
+def _window(options: Any) -> Window:
+    if options.Padding() not in [padding.value for padding in Padding]:
+        raise ModelError(f"it has the unknown padding {options.Padding()}")
+    dilated = hasattr(options, "DilationHFactor")
     dilations = (options.DilationHFactor(), options.DilationWFactor()) if dilated else (1, 1)
-    return Window((options.StrideH(), options.StrideW()), dilations, Padding[padding])
+    return Window((options.StrideH(), options.StrideW()), dilations, Padding(options.Padding()))
 
 
-def _conv(options: Any, inputs: Inputs) -> dict[str, Any]:
-    image = inputs[0].info
+def _channels(context: Context) -> int | None:
+    image = context.inputs[0].info
     is_placeholder = len(image.shape) != 4 or image.size == 1 or 3 in image.open_axes
-    return {
-        "window": _window(options, dilated=True),
-        "activation": _activation(options),
-        "channels": None if is_placeholder else image.shape[3],
-    }
+    return None if is_placeholder else image.shape[3]
 
 
-def _fully_connected(options: Any, inputs: Inputs) -> dict[str, Any]:
-    if options.WeightsFormat():
-        raise UnsupportedError("its weights are stored shuffled; export them in the default format")
-    return {
-        "activation": _activation(options),
-        "keep_dims": options.KeepNumDims(),
-        "flattens": inputs[0].shape[-1:] != inputs[1].shape[-1:],
-    }
-
-
-def _pool(options: Any, inputs: Inputs) -> dict[str, Any]:
-    return {
-        "kernel": (options.FilterHeight(), options.FilterWidth()),
-        "window": _window(options, dilated=False),
-        "activation": _activation(options),
-    }
-
-
-def _strided_slice(options: Any, inputs: Inputs) -> dict[str, Any]:
-    return {
-        "begin_mask": options.BeginMask(),
-        "end_mask": options.EndMask(),
-        "ellipsis_mask": options.EllipsisMask(),
-        "new_axis_mask": options.NewAxisMask(),
-        "shrink_axis_mask": options.ShrinkAxisMask(),
-        "end_is_length": options.Offset(),
-    }
-
-
-def _activated(options: Any, inputs: Inputs) -> dict[str, Any]:
-    return {"activation": _activation(options)}
-
-
-def _plain(options: Any, inputs: Inputs) -> dict[str, Any]:
-    return {}
-
-
-_Reader: TypeAlias = tuple[type[Op], str, Callable[[Any, Inputs], dict[str, Any]]]
-_READERS: list[_Reader] = [
-    (ops.Add, "AddOptions", _activated),
-    (ops.AvgPool2D, "Pool2DOptions", _pool),
-    (ops.Concat, "ConcatenationOptions", lambda o, x: {"axis": o.Axis(), **_activated(o, x)}),
-    (ops.Conv2D, "Conv2DOptions", _conv),
-    (ops.DepthwiseConv2D, "DepthwiseConv2DOptions", _conv),
-    (ops.Dequantize, "DequantizeOptions", _plain),
-    (ops.FullyConnected, "FullyConnectedOptions", _fully_connected),
-    (ops.MaxPool2D, "Pool2DOptions", _pool),
-    (ops.Mean, "ReducerOptions", lambda o, _: {"keep_dims": o.KeepDims()}),
-    (ops.Mul, "MulOptions", _activated),
-    (ops.Pack, "PackOptions", lambda o, _: {"axis": o.Axis()}),
-    (ops.Pad, "PadOptions", _plain),
-    (ops.Quantize, "QuantizeOptions", _plain),
-    (ops.Reshape, "ReshapeOptions", lambda o, _: {"new_shape": numbers(o, "NewShape")}),
-    (ops.ShapeOf, "ShapeOptions", _plain),
-    (ops.Softmax, "SoftmaxOptions", lambda o, _: {"beta": o.Beta()}),
-    (ops.StridedSlice, "StridedSliceOptions", _strided_slice),
-    (ops.Sub, "SubOptions", _activated),
-]
-READERS = {reader[0].builtin: reader for reader in _READERS}
+_DERIVED: dict[str, Callable[[Context], Any]] = {
+    "channels": _channels,
+    "file": lambda context: context.file,
+    "flattens": lambda context: context.inputs[0].shape[-1:] != context.inputs[1].shape[-1:],
+    "intermediates": lambda context: context.intermediates,
+}

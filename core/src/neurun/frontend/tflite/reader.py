@@ -7,70 +7,98 @@ from typing import Any
 import tflite
 
 from neurun.errors import ModelError, UnsupportedError, located
-from neurun.frontend.tflite.options import READERS, read_op
+from neurun.frontend.tflite.options import Context, read_op
 from neurun.frontend.tflite.schema import builtin_code, enum_name, item, numbers, text
-from neurun.frontend.tflite.tensors import read_operand
+from neurun.frontend.tflite.tensors import read_intermediate, read_operand
 from neurun.ir import ABSENT, Graph, Model, Node, Op, Operand, Signature, ops
 
-
-def read_tflite(data: bytes, label: str) -> Model:
-    try:
-        with located(label):
-            return _Reader(data).model()
-    except (struct.error, IndexError, TypeError, ValueError, OverflowError) as error:
-        # This is how the bindings react to an offset that points outside the data.
-        raise ModelError(f"{label} is truncated or damaged; download it again") from error
+MAX_NESTING = 32
 
 
-class _Reader:
-    def __init__(self, data: bytes) -> None:
+class Reader:
+    """Reads one .tflite file. A format that extends it overrides the public methods."""
+
+    def __init__(self, data: bytes, label: str) -> None:
         self.data = data
-        self.root = tflite.Model.GetRootAs(data)
+        self.label = label
+        self._graphs: dict[int, Graph] = {}
+        self._open: list[int] = []  # the subgraphs that are being read, outermost first
 
     def model(self) -> Model:
-        subgraphs = [self.root.Subgraphs(i) for i in range(self.root.SubgraphsLength())]
-        if not subgraphs:
-            raise ModelError("it has no graph")
-        self._require_known_ops(subgraphs)
-        graphs = tuple(map(self._graph, subgraphs))
-        tables = [self.root.SignatureDefs(i) for i in range(self.root.SignatureDefsLength())]
-        return Model(graphs, {text(t.SignatureKey()): self._signature(t) for t in tables})
+        try:
+            with located(self.label):
+                self.root = tflite.Model.GetRootAs(self.data)
+                if not self.root.SubgraphsLength():
+                    raise ModelError("it has no graph")
+                tables = map(self.root.SignatureDefs, range(self.root.SignatureDefsLength()))
+                main = self.graph(0)
+                return Model(main, {text(t.SignatureKey()): self._signature(t) for t in tables})
+        except (struct.error, IndexError, TypeError, ValueError, OverflowError) as error:
+            # This is how the bindings react to an offset that points outside the data.
+            raise ModelError(f"{self.label} is truncated or damaged; download it again") from error
 
-    def _code(self, operator: Any) -> tuple[str, Any]:
-        code = item(self.root, "OperatorCodes", operator.OpcodeIndex())
-        return enum_name(tflite.BuiltinOperator, builtin_code(code)), code
+    def graph(self, index: int) -> Graph:
+        if index in self._open:
+            raise ModelError(f"subgraph {index} runs itself")
+        if len(self._open) > MAX_NESTING:
+            raise UnsupportedError(f"its subgraphs nest deeper than the limit of {MAX_NESTING}")
+        if index not in self._graphs:
+            self._open.append(index)
+            self._graphs[index] = self.read_graph(item(self.root, "Subgraphs", index))
+            self._open.pop()
+        return self._graphs[index]
 
-    def _require_known_ops(self, subgraphs: list[Any]) -> None:
-        """Names all that is missing at once, so that nobody has to find it out one op at a time."""
-        missing: dict[str, int] = {}
-        for subgraph in subgraphs:
-            for index in range(subgraph.OperatorsLength()):
-                builtin, _ = self._code(subgraph.Operators(index))
-                if builtin not in READERS and builtin != ops.Custom.builtin:
-                    missing.setdefault(builtin, index)
-        if missing:
-            listed = ", ".join(f"{builtin} (op {index})" for builtin, index in missing.items())
-            raise UnsupportedError(
-                f"unsupported ops: {listed}. Export it with only {', '.join(READERS)}"
-            )
-
-    def _graph(self, subgraph: Any) -> Graph:
+    def read_graph(self, subgraph: Any) -> Graph:
         @cache
         def operand(index: int) -> Operand:
-            return read_operand(self.data, self.root, item(subgraph, "Tensors", index))
+            return self.read_operand(subgraph, item(subgraph, "Tensors", index))
 
         nodes = []
         for index in range(subgraph.OperatorsLength()):
             operator = subgraph.Operators(index)
-            builtin, code = self._code(operator)
+            code = item(self.root, "OperatorCodes", operator.OpcodeIndex())
+            builtin = self.op_name(code)
             with located(f"op {index} ({builtin})"):
                 inputs = tuple(
                     ABSENT if i == -1 else operand(i) for i in numbers(operator, "Inputs")
                 )
                 outputs = tuple(map(operand, numbers(operator, "Outputs")))
-                nodes.append(Node(_op(builtin, code, operator, inputs), inputs, outputs, index))
+                if builtin in ops.BUILTINS:
+                    op = self._builtin(ops.BUILTINS[builtin], subgraph, operator, inputs)
+                else:  # a kernel may stand in for a built-in op that we do not know
+                    id = text(code.CustomCode()) if builtin == "CUSTOM" else builtin
+                    op = ops.Custom(id, self._userdata(operator))
+                nodes.append(Node(op, inputs, outputs, index))
         inputs, outputs = (tuple(map(operand, numbers(subgraph, f))) for f in ("Inputs", "Outputs"))
         return Graph(inputs, outputs, tuple(nodes))
+
+    def read_operand(self, subgraph: Any, tensor: Any) -> Operand:
+        return read_operand(self.data, self.root, subgraph, tensor)
+
+    def op_name(self, code: Any) -> str:
+        return enum_name(tflite.BuiltinOperator, builtin_code(code))
+
+    def options(self, operator: Any) -> Any:
+        """The operator's table of options, if it has one that the bindings know."""
+        for union in ("BuiltinOptions", "BuiltinOptions2"):
+            name = enum_name(getattr(tflite, union), getattr(operator, f"{union}Type")())
+            if hasattr(tflite, name) and (table := getattr(operator, union)()):
+                options = getattr(tflite, name)()
+                options.Init(table.Bytes, table.Pos)
+                return options
+        return None
+
+    def _builtin(
+        self, op: type[Op], subgraph: Any, operator: Any, inputs: tuple[Operand, ...]
+    ) -> Op:
+        tensors = [item(subgraph, "Tensors", i) for i in numbers(operator, "Intermediates")]
+        context = Context(self.label, inputs, tuple(map(read_intermediate, tensors)), self.graph)
+        return read_op(op, self.options(operator), context)
+
+    def _userdata(self, operator: Any) -> bytes:
+        if (start := operator.LargeCustomOptionsOffset()) > 1:
+            return self.data[start : start + operator.LargeCustomOptionsSize()]
+        return bytes(operator.CustomOptionsAsNumpy()) if operator.CustomOptionsLength() else b""
 
     def _signature(self, table: Any) -> Signature:
         subgraph = item(self.root, "Subgraphs", table.SubgraphIndex())
@@ -84,10 +112,5 @@ class _Reader:
                 if entry.TensorIndex() in indices
             }
 
-        return Signature(table.SubgraphIndex(), positions("Inputs"), positions("Outputs"))
-
-
-def _op(builtin: str, code: Any, operator: Any, inputs: tuple[Operand, ...]) -> Op:
-    if builtin == ops.Custom.builtin:
-        return ops.Custom(text(code.CustomCode()), bytes(numbers(operator, "CustomOptions")))
-    return read_op(builtin, operator, inputs)
+        graph = self.graph(table.SubgraphIndex())
+        return Signature(graph, positions("Inputs"), positions("Outputs"))

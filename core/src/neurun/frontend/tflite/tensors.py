@@ -1,5 +1,6 @@
 """The file's tensors, as operands."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -7,32 +8,40 @@ import tflite
 
 from neurun.errors import ModelError, UnsupportedError
 from neurun.frontend.tflite.schema import enum_name, item, numbers, text
-from neurun.ir import Array, Operand, OperandInfo, Quantization, Shape
+from neurun.ir import STRING, Array, Operand, OperandInfo, Quantization, Shape
 
-_DTYPES = {
+_NUMBERS = (
     *("BOOL", "FLOAT16", "FLOAT32", "FLOAT64", "COMPLEX64", "COMPLEX128"),
     *("INT8", "INT16", "INT32", "INT64", "UINT8", "UINT16", "UINT32", "UINT64"),
+)
+_DTYPES = {
+    **{name: np.dtype(name.lower()) for name in _NUMBERS},
+    **dict.fromkeys(["STRING", "RESOURCE", "VARIANT"], STRING),  # each holds Python objects
 }
 MAX_RANK = 16
 
 
-def read_operand(data: bytes, model: Any, tensor: Any) -> Operand:
+def read_operand(data: bytes, model: Any, subgraph: Any, tensor: Any) -> Operand:
     name, shape = text(tensor.Name()), numbers(tensor, "Shape")
     type_name = enum_name(tflite.TensorType, tensor.Type())
     if type_name not in _DTYPES:
         raise UnsupportedError(f"tensor {name!r} has the unsupported type {type_name}")
     if tensor.Sparsity():
         raise UnsupportedError(f"tensor {name!r} is sparse; export the model with dense weights")
-    if tensor.IsVariable():
-        raise UnsupportedError(f"tensor {name!r} is a variable; stateful models are not supported")
     if min(shape, default=0) < 0 or len(shape) > MAX_RANK:
         raise ModelError(f"tensor {name!r} has the impossible shape {list(shape[: MAX_RANK + 1])}")
-    dtype = np.dtype(type_name.lower())
+    dtype = _DTYPES[type_name]
     quantization = _quantization(tensor.Quantization(), name, shape, dtype)
     signature = numbers(tensor, "ShapeSignature")[: len(shape)]
     open_axes = tuple(axis for axis, size in enumerate(signature) if size == -1)
-    info = OperandInfo(name, shape, dtype, quantization, open_axes)
+    info = OperandInfo(name, shape, dtype, quantization, open_axes, variable=tensor.IsVariable())
     return Operand(info, _value(data, item(model, "Buffers", tensor.Buffer()), info))
+
+
+def read_intermediate(tensor: Any) -> Quantization | None:
+    """All that counts of a tensor within an op, whatever type the file gives it."""
+    name = text(tensor.Name())
+    return _quantization(tensor.Quantization(), name, (), np.dtype(np.int64))
 
 
 def _value(data: bytes, buffer: Any, info: OperandInfo) -> Array | None:
@@ -42,9 +51,20 @@ def _value(data: bytes, buffer: Any, info: OperandInfo) -> Array | None:
         raw = buffer.DataAsNumpy()
     else:  # an empty constant has no bytes to show for itself
         return np.empty(info.shape, info.dtype) if info.size == 0 else None
+    if info.dtype == STRING:
+        return _strings(raw, info)
     if raw.size < info.nbytes:
         raise ModelError(f"tensor {info} needs {info.nbytes} bytes, and its buffer has {raw.size}")
     return raw[: info.nbytes].view(info.dtype).reshape(info.shape)
+
+
+def _strings(raw: Array, info: OperandInfo) -> Array:
+    """A count, then where each string starts and where the last ends, and then the bytes."""
+    count, *offsets = raw[: 4 * (info.size + 2)].view(np.int32).tolist()
+    if count != info.size or offsets != sorted(offsets) or not 0 <= offsets[0] <= raw.size:
+        raise ModelError(f"the buffer of tensor {info} does not hold {info.size} strings")
+    strings = [bytes(raw[start:end]) for start, end in pairwise(offsets)]
+    return np.array(strings, STRING).reshape(info.shape)
 
 
 def _quantization(table: Any, name: str, shape: Shape, dtype: np.dtype[Any]) -> Quantization | None:

@@ -1,7 +1,8 @@
 """What shape rules share. The compiler adds the node's name to their errors."""
 
-from neurun.errors import ModelError, UnsupportedError
-from neurun.ir.operand import Operand
+from neurun.errors import ModelError
+from neurun.ir.graph import ShapeUnknown
+from neurun.ir.operand import Array, Operand
 
 
 def require_rank(operand: Operand, rank: int) -> None:
@@ -21,12 +22,15 @@ def resolve_axis(axis: int, rank: int) -> int:
     return axis % rank
 
 
+def known(operand: Operand) -> Array:
+    """The value of an input that decides the output's shape."""
+    if operand.value is None:
+        raise ShapeUnknown
+    return operand.value
+
+
 def integers(operand: Operand) -> list[int]:
-    """The values of an input that decides the output's shape, such as a list of axes."""
+    """`known`, for a list of axes or sizes."""
     if operand.dtype.kind != "i":
         raise ModelError(f"tensor {operand} must hold signed integers")
-    if not operand.is_constant:
-        raise UnsupportedError(
-            f"its shape depends on the data in {operand}; export the model with static shapes"
-        )
-    return [int(value) for value in operand.constant.flat]
+    return [int(value) for value in known(operand).flat]

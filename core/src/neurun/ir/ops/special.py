@@ -1,6 +1,10 @@
 """Ops that no backend is asked to run."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from flatbuffers import flexbuffers
 
 from neurun.ir.graph import Node, Op
 from neurun.ir.operand import Shape
@@ -28,11 +32,11 @@ class NOP(Op):
 
 @dataclass(frozen=True)
 class Custom(Op):
-    """An op that a kernel builder supplies. Its outputs have the shapes that the file records."""
+    """An op that a kernel builder supplies."""
 
-    builtin = "CUSTOM"
     required_inputs = 0
     optional_inputs = None
+    output_count = None
 
     id: str
     userdata: bytes = b""
@@ -40,6 +44,15 @@ class Custom(Op):
     @property
     def name(self) -> str:
         return f"Custom {self.id!r}"
+
+    @cached_property
+    def options(self) -> dict[str, Any]:
+        """`userdata` decoded, if it is a FlexBuffers map, and otherwise empty."""
+        try:
+            root = flexbuffers.GetRoot(self.userdata)
+            return dict(root.Value) if root.IsMap else {}
+        except Exception:  # userdata may be any bytes, and the decoder has no error of its own
+            return {}
 
     def output_shapes(self, node: Node) -> list[Shape]:
         return [output.shape for output in node.outputs]

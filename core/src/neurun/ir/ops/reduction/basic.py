@@ -29,12 +29,10 @@ class Pool2D(Op):
         return [(image.shape[0], rows.output, columns.output, image.shape[3])]
 
 
-@dataclass(frozen=True)
 class MaxPool2D(Pool2D):
     builtin = "MAX_POOL_2D"
 
 
-@dataclass(frozen=True)
 class AvgPool2D(Pool2D):
     builtin = "AVERAGE_POOL_2D"
 

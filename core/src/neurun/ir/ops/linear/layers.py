@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from neurun.errors import ModelError
+from neurun.errors import ModelError, UnsupportedError
 from neurun.ir.activation import Activation
 from neurun.ir.graph import Node, Op
 from neurun.ir.operand import Shape
@@ -35,7 +35,6 @@ class Convolution(Op):
         return node.inputs[0].shape[0], rows.output, columns.output, units
 
 
-@dataclass(frozen=True)
 class Conv2D(Convolution):
     """Weights are [output channels, height, width, input channels / groups]."""
 
@@ -52,7 +51,6 @@ class Conv2D(Convolution):
         return [self._output_shape(node, units)]
 
 
-@dataclass(frozen=True)
 class DepthwiseConv2D(Convolution):
     """Weights are [1, height, width, input channels * multiplier]."""
 
@@ -81,10 +79,13 @@ class FullyConnected(Op):
     activation: Activation = Activation.NONE
     keep_dims: bool = False
     flattens: bool = False  # rows need not be the input's last axis
+    weights_format: int = 0
 
     def output_shapes(self, node: Node) -> list[Shape]:
         data, weights = node.inputs[:2]
         require_rank(weights, 2)
+        if self.weights_format:
+            raise UnsupportedError("its weights are stored shuffled")
         units, depth = _units(node, weights_axis=0), weights.shape[1]
         if self.flattens and not self.keep_dims:
             fits = data.info.size % depth == 0

@@ -6,10 +6,21 @@ Sums are in float64: exact for integers, and closer than any order of float32 ad
 import numpy as np
 
 from neurun.ir import Activation, Array, Node, NodeOf, Operand, ops, round_half_away
+from neurun_cpu.reference.checks import output_like_data
 from neurun_cpu.reference.fixed_point import Multiplier, stored
+from neurun_cpu.reference.registry import FLOAT32, Q8, implements, type_name, unsupported_types
 from neurun_cpu.reference.windows import taps
 
 
+def _reject(node: Node) -> str | None:
+    data, weights, bias = node.data, node.inputs[1], node.optional_input(2)
+    bias_fits = not bias or bias.dtype == (np.int32 if data.is_quantized else np.float32)
+    if type_name(weights) != type_name(data) or not bias_fits:
+        return unsupported_types(node)
+    return output_like_data(node)
+
+
+@implements(ops.Conv2D, types=FLOAT32 | Q8, reject=_reject)
 def conv(
     node: NodeOf[ops.Conv2D], image: Array, weights: Array, bias: Array | None = None
 ) -> Array:
@@ -23,6 +34,7 @@ def conv(
     return _finish_conv(node, sums.swapaxes(0, 1).reshape(node.output.shape), bias)
 
 
+@implements(ops.DepthwiseConv2D, types=FLOAT32 | Q8, reject=_reject)
 def depthwise_conv(
     node: NodeOf[ops.DepthwiseConv2D], image: Array, weights: Array, bias: Array | None = None
 ) -> Array:
@@ -34,6 +46,7 @@ def depthwise_conv(
     return _finish_conv(node, sums, bias)
 
 
+@implements(ops.FullyConnected, types=FLOAT32 | Q8, reject=_reject)
 def fully_connected(
     node: NodeOf[ops.FullyConnected], data: Array, weights: Array, bias: Array | None = None
 ) -> Array:

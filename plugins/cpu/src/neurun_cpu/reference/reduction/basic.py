@@ -6,16 +6,20 @@ from functools import reduce
 import numpy as np
 
 from neurun.ir import Array, NodeOf, ops, round_half_away
+from neurun_cpu.reference.checks import output_like_data
 from neurun_cpu.reference.fixed_point import Multiplier, centered, stored
+from neurun_cpu.reference.registry import FLOAT32, Q8, implements
 from neurun_cpu.reference.windows import taps
 
 
+@implements(ops.MaxPool2D, types=FLOAT32 | Q8, reject=output_like_data)
 def max_pool(node: NodeOf[ops.MaxPool2D], image: Array) -> Array:
     lowest = np.iinfo(image.dtype).min if node.output.is_quantized else -np.inf
     shifted = (pixels for _, _, pixels in taps(image, *node.op.sweeps(node), fill=lowest))
     return _activated(node, reduce(np.maximum, shifted))
 
 
+@implements(ops.AvgPool2D, types=FLOAT32 | Q8, reject=output_like_data)
 def average_pool(node: NodeOf[ops.AvgPool2D], image: Array) -> Array:
     def window_sums(values: Array) -> Array:
         return reduce(np.add, (pixels for _, _, pixels in taps(values, *node.op.sweeps(node))))
@@ -29,6 +33,7 @@ def _activated(node: NodeOf[ops.Pool2D], values: Array) -> Array:
     return np.clip(values, *node.op.activation.bounds(node.output)).astype(node.output.dtype)
 
 
+@implements(ops.Mean, types=FLOAT32 | Q8, reject=output_like_data)
 def mean(node: NodeOf[ops.Mean], data: Array, _: Array) -> Array:
     source, output, axes = node.inputs[0], node.output, node.op.axes(node)
     count = math.prod(data.shape[axis] for axis in axes)

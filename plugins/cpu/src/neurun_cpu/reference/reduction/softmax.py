@@ -5,7 +5,9 @@ import math
 import numpy as np
 
 from neurun.ir import Array, Node, NodeOf, ops
+from neurun_cpu.reference.checks import output_like_data
 from neurun_cpu.reference.fixed_point import INT32_MAX, Multiplier, high_product, shift_right
+from neurun_cpu.reference.registry import FLOAT32, Q8, implements
 
 _DIFFERENCE_BITS = 5
 _SUM_BITS = 12
@@ -14,8 +16,8 @@ _SUM_BITS = 12
 def reject(node: Node) -> str | None:
     """The format fixes a quantised output's scale and zero point, and the kernels rely on that."""
     output = node.output
-    if not output.is_quantized:
-        return None
+    if (reason := output_like_data(node)) or not output.is_quantized:
+        return reason
     lowest, found = np.iinfo(output.dtype).min, output.quantization
     # Some files say 1/255, which is the same to within a step.
     if found.zero_point == lowest and math.isclose(found.scale, 1 / 256, rel_tol=1 / 250):
@@ -23,6 +25,7 @@ def reject(node: Node) -> str | None:
     return f"its output needs scale 1/256 and zero point {lowest}, not {found}"
 
 
+@implements(ops.Softmax, types=FLOAT32 | Q8, reject=reject)
 def softmax(node: NodeOf[ops.Softmax], logits: Array) -> Array:
     if logits.size == 0:
         return logits

@@ -1,14 +1,18 @@
 """Quantised arithmetic. The float forms are in the ops' own definitions."""
 
-from neurun.ir import Array, Node, NodeOf, ops
+from neurun.ir import Array, NodeOf, ops
+from neurun_cpu.reference.checks import all_alike
 from neurun_cpu.reference.fixed_point import Multiplier, centered, stored
+from neurun_cpu.reference.registry import FLOATS, INTEGERS, Q8, evaluates, implements
 
 _ADD_HEADROOM = 20  # bits of fraction that the inputs get on their common scale
 
 
+evaluates(ops.Add, ops.Sub, ops.Mul, types=FLOATS | INTEGERS)
+
+
+@implements(ops.Add, ops.Sub, types=Q8, reject=all_alike)
 def add_or_sub(node: NodeOf[ops.Arithmetic], *inputs: Array) -> Array:
-    if node.op.can_evaluate(node):
-        return node.op.evaluate(node, *inputs)
     common = 2 * max(operand.quantization.scale for operand in node.inputs)
     left, right = (
         Multiplier.nearest(x.quantization.scale / common).times(
@@ -20,18 +24,9 @@ def add_or_sub(node: NodeOf[ops.Arithmetic], *inputs: Array) -> Array:
     return stored(rescale.times(node.op.ufunc(left, right)), node.output, node.op.activation)
 
 
+@implements(ops.Mul, types=Q8, reject=all_alike)
 def mul(node: NodeOf[ops.Mul], *inputs: Array) -> Array:
-    if node.op.can_evaluate(node):
-        return node.op.evaluate(node, *inputs)
     left, right = map(centered, inputs, node.inputs)
     a, b, result = (x.quantization.scale for x in (*node.inputs, node.output))
     steps = Multiplier.nearest(a * b / result).times(left * right)
     return stored(steps, node.output, node.op.activation)
-
-
-def quantize(node: Node, values: Array) -> Array:
-    if node.op.can_evaluate(node):
-        return node.op.evaluate(node, values)
-    (source,) = node.inputs
-    rescale = Multiplier.nearest(source.quantization.scale / node.output.quantization.scale)
-    return stored(rescale.times(centered(values, source)), node.output)

@@ -15,7 +15,6 @@ from neurun.ir.quantization import round_half_away
 from neurun.ir.window import Pair
 
 
-@dataclass(frozen=True)
 class Movement(Op):
     def can_evaluate(self, node: Node) -> bool:
         return True
@@ -109,7 +108,6 @@ class Pack(Movement):
         return np.stack(inputs, self.axis)
 
 
-@dataclass(frozen=True)
 class Pad(Movement):
     """Surrounds the data with the value that stands for zero. Inputs are (data, amounts)."""
 
@@ -180,7 +178,6 @@ class StridedSlice(Movement):
         return np.asarray(inputs[0][self.subscript(node)])
 
 
-@dataclass(frozen=True)
 class ShapeOf(Movement):
     """Reads no values, so the compiler always folds it."""
 

@@ -1,0 +1,3 @@
+"""Ops that compute each output value from the input values at the same place."""
+
+from neurun.ir.ops.elementwise.arithmetic import *

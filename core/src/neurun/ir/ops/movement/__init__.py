@@ -1,0 +1,3 @@
+"""Ops that move values without computing new ones."""
+
+from neurun.ir.ops.movement.basic import *

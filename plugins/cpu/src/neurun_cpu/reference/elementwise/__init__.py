@@ -1,0 +1,1 @@
+"""Ops that compute each output value from the input values at the same place."""

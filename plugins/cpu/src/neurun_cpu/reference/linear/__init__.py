@@ -1,0 +1,1 @@
+"""Ops that multiply by weights, and the conversions of quantised tensors."""

@@ -1,0 +1,1 @@
+"""Ops that move values without computing new ones."""

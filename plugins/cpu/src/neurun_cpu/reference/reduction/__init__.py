@@ -1,0 +1,1 @@
+"""Ops that combine the values in a window or along axes."""
