@@ -24,6 +24,10 @@ MAX_RANK = 16
 def read_operand(data: bytes, model: Any, subgraph: Any, tensor: Any) -> Operand:
     name, shape = text(tensor.Name()), numbers(tensor, "Shape")
     type_name = enum_name(tflite.TensorType, tensor.Type())
+    if type_name == "BFLOAT16":
+        import ml_dtypes
+
+        _DTYPES[type_name] = np.dtype(ml_dtypes.bfloat16)
     if type_name not in _DTYPES:
         raise UnsupportedError(f"tensor {name!r} has the unsupported type {type_name}")
     if tensor.Sparsity():
