@@ -1,51 +1,180 @@
-"""Ops that compute each output value from the input values at the same place."""
+"""Arithmetic on two or more tensors."""
 
+import operator
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
+from functools import reduce
+from typing import Any, ClassVar
 
 import numpy as np
 
-from neurun.errors import ModelError
+from neurun.errors import InputError
 from neurun.ir.activation import Activation
-from neurun.ir.graph import Node, Op
-from neurun.ir.operand import Array, Shape
-from neurun.ir.ops.checks import require_same_dtype
+from neurun.ir.graph import Node
+from neurun.ir.operand import Array
+from neurun.ir.ops.elementwise.base import NUMPY, Elementwise, clamp
+from neurun.ir.ops.elementwise.primitives import Primitives, V
+
+
+class Binary(Elementwise):
+    required_inputs = 2
+    kinds = "fiu"
 
 
 @dataclass(frozen=True)
-class Arithmetic(Op):
-    """Two inputs, broadcast as in NumPy."""
+class Arithmetic(Binary):
+    """One of Python's operators, and then a fused activation."""
 
-    required_inputs = 2
-    ufunc: ClassVar[np.ufunc]
+    operate: ClassVar[Callable[..., Any]]
 
     activation: Activation = Activation.NONE
 
-    def output_shapes(self, node: Node) -> list[Shape]:
-        left, right = node.inputs
-        require_same_dtype(left, right, node.output)
-        try:
-            return [np.broadcast_shapes(left.shape, right.shape)]
-        except ValueError:
-            raise ModelError(f"tensors {left} and {right} do not broadcast") from None
+    def formula(self, m: Primitives[V], a: V, b: V) -> V:
+        result: V = type(self).operate(a, b)
+        return clamp(m, result, *self.activation.value)
 
-    def can_evaluate(self, node: Node) -> bool:
-        return node.output.dtype.kind in "iuf" and not node.output.is_quantized
+    def on_integers(self, node: Node, a: Array, b: Array) -> Array:
+        return self._activated(node, type(self).operate(a, b))
 
-    def evaluate(self, node: Node, *inputs: Array) -> Array:
-        return np.asarray(np.clip(self.ufunc(*inputs), *self.activation.bounds(node.output)))
+    def _activated(self, node: Node, integers: Array) -> Array:
+        if self.activation is Activation.NONE:
+            return integers
+        return np.asarray(np.clip(integers, *self.activation.bounds(node.output)))
 
 
 class Add(Arithmetic):
     builtin = "ADD"
-    ufunc = np.add
+    operate = operator.add
 
 
 class Sub(Arithmetic):
     builtin = "SUB"
-    ufunc = np.subtract
+    operate = operator.sub
 
 
 class Mul(Arithmetic):
     builtin = "MUL"
-    ufunc = np.multiply
+    kinds = "fiuc"
+    operate = operator.mul
+
+
+class Div(Arithmetic):
+    """Integers are rounded towards zero."""
+
+    builtin = "DIV"
+    operate = operator.truediv
+
+    def on_integers(self, node: Node, a: Array, b: Array) -> Array:
+        _require_no_zero(node, b)
+        return self._activated(node, (a - np.fmod(a, b)) // b)
+
+
+class FloorDiv(Binary):
+    builtin = "FLOOR_DIV"
+
+    def formula(self, m: Primitives[V], a: V, b: V) -> V:
+        return m.floor(a / b)
+
+    def on_integers(self, node: Node, a: Array, b: Array) -> Array:
+        _require_no_zero(node, b)
+        return a // b
+
+    def evaluate(self, node: Node, *inputs: Array) -> Array:
+        if node.output.dtype == np.float32:  # whose quotient may round up to a whole number
+            inputs = tuple(x.astype(np.float64) for x in inputs)
+        return super().evaluate(node, *inputs)
+
+
+class FloorMod(Binary):
+    """The remainder has the sign of the divisor."""
+
+    builtin = "FLOOR_MOD"
+
+    def formula(self, m: Primitives[V], a: V, b: V) -> V:
+        rest = m.fmod(a, b)
+        return m.where(((rest < 0) & (b > 0)) | ((rest > 0) & (b < 0)), rest + b, rest)
+
+    def on_integers(self, node: Node, a: Array, b: Array) -> Array:
+        _require_no_zero(node, b)
+        return a % b
+
+
+def _require_no_zero(node: Node, divisors: Array) -> None:
+    if not divisors.all():
+        raise InputError(f"the divisor {node.inputs[1]} holds 0, which integers cannot divide by")
+
+
+class Pow(Binary):
+    builtin = "POW"
+
+    def formula(self, m: Primitives[V], a: V, b: V) -> V:
+        return m.pow(a, b)
+
+    def on_integers(self, node: Node, a: Array, b: Array) -> Array:
+        if (lowest := b.min(initial=0)) < 0:
+            raise InputError(f"the exponent {node.inputs[1]} holds {lowest}; integers need >= 0")
+        return np.asarray(NUMPY.pow(a, b))
+
+
+class Extremum(Binary):
+    """Quantised values are taken as they are stored: the format gives all three one scale."""
+
+    kinds = "fiub"
+
+    def can_evaluate(self, node: Node) -> bool:
+        return node.output.is_quantized or super().can_evaluate(node)
+
+
+class Maximum(Extremum):
+    builtin = "MAXIMUM"
+
+    def formula(self, m: Primitives[V], a: V, b: V) -> V:
+        return m.maximum(a, b)
+
+
+class Minimum(Extremum):
+    builtin = "MINIMUM"
+
+    def formula(self, m: Primitives[V], a: V, b: V) -> V:
+        return m.minimum(a, b)
+
+
+class SquaredDifference(Binary):
+    builtin = "SQUARED_DIFFERENCE"
+
+    def formula(self, m: Primitives[V], a: V, b: V) -> V:
+        difference = a - b
+        return difference * difference
+
+
+class Atan2(Binary):
+    builtin = "ATAN2"
+    kinds = "f"
+
+    def formula(self, m: Primitives[V], y: V, x: V) -> V:
+        return m.atan2(y, x)
+
+
+class AddN(Elementwise):
+    builtin = "ADD_N"
+    optional_inputs = None
+    kinds = "fiu"
+
+    def formula(self, m: Primitives[V], *terms: V) -> V:
+        return reduce(operator.add, terms)
+
+
+class StablehloAdd(Add):
+    builtin = "STABLEHLO_ADD"
+
+
+class StablehloMultiply(Mul):
+    builtin = "STABLEHLO_MULTIPLY"
+
+
+class StablehloMaximum(Maximum):
+    builtin = "STABLEHLO_MAXIMUM"
+
+
+class StablehloMinimum(Minimum):
+    builtin = "STABLEHLO_MINIMUM"

@@ -3,12 +3,9 @@
 from neurun.ir import Array, NodeOf, ops
 from neurun_cpu.reference.checks import all_alike
 from neurun_cpu.reference.fixed_point import Multiplier, centered, stored
-from neurun_cpu.reference.registry import FLOATS, INTEGERS, Q8, evaluates, implements
+from neurun_cpu.reference.registry import Q8, implements
 
 _ADD_HEADROOM = 20  # bits of fraction that the inputs get on their common scale
-
-
-evaluates(ops.Add, ops.Sub, ops.Mul, types=FLOATS | INTEGERS)
 
 
 @implements(ops.Add, ops.Sub, types=Q8, reject=all_alike)
@@ -21,7 +18,9 @@ def add_or_sub(node: NodeOf[ops.Arithmetic], *inputs: Array) -> Array:
         for values, x in zip(inputs, node.inputs, strict=True)
     )
     rescale = Multiplier.nearest(common / (2**_ADD_HEADROOM * node.output.quantization.scale))
-    return stored(rescale.times(node.op.ufunc(left, right)), node.output, node.op.activation)
+    return stored(
+        rescale.times(type(node.op).operate(left, right)), node.output, node.op.activation
+    )
 
 
 @implements(ops.Mul, types=Q8, reject=all_alike)
