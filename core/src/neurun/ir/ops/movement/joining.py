@@ -1,0 +1,75 @@
+"""Ops that put several tensors together."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from neurun.errors import ModelError
+from neurun.ir.activation import Activation
+from neurun.ir.graph import Node
+from neurun.ir.operand import Array, Operand, Shape
+from neurun.ir.ops.checks import require_same_dtype, resolve_axis
+from neurun.ir.ops.movement.base import Movement
+from neurun.ir.quantization import round_half_away
+
+
+@dataclass(frozen=True)
+class Concat(Movement):
+    """Inputs that are quantised differently from the output are rescaled."""
+
+    builtin = "CONCATENATION"
+    optional_inputs = None
+
+    axis: int = 0
+    activation: Activation = Activation.NONE
+
+    def output_shapes(self, node: Node) -> list[Shape]:
+        first = node.inputs[0]
+        require_same_dtype(node.output, *node.inputs)
+        axis = resolve_axis(self.axis, len(first.shape))
+        before, after = first.shape[:axis], first.shape[axis + 1 :]
+        for part in node.inputs:
+            if part.shape != (*before, *part.shape[axis : axis + 1], *after) or (
+                len(part.shape) != len(first.shape)
+            ):
+                raise ModelError(f"tensors {first} and {part} may differ only along axis {axis}")
+        return [(*before, sum(part.shape[axis] for part in node.inputs), *after)]
+
+    def evaluate(self, node: Node, *inputs: Array) -> Array:
+        parts = [_rescaled(*part, node.output) for part in zip(inputs, node.inputs, strict=True)]
+        joined: Array = np.concatenate(parts, self.axis)
+        if self.activation is Activation.NONE:
+            return joined
+        return np.clip(joined, *self.activation.bounds(node.output))
+
+
+def _rescaled(values: Array, source: Operand, target: Operand) -> Array:
+    old, new = source.info.quantization, target.info.quantization
+    if not old or not new or old == new or old.per_channel or new.per_channel:
+        return values
+    # Each step is in float32, in LiteRT's order, so that the results are the same to the bit.
+    ratio = np.float32(old.scale) * (np.float32(1) / np.float32(new.scale))
+    steps = round_half_away(values.astype(np.float32) * ratio - np.float32(old.zero_point) * ratio)
+    return np.clip(steps + new.zero_point, *Activation.NONE.bounds(target)).astype(target.dtype)
+
+
+@dataclass(frozen=True)
+class Pack(Movement):
+    """Stacks its inputs along a new axis."""
+
+    builtin = "PACK"
+    optional_inputs = None
+
+    axis: int = 0
+
+    def output_shapes(self, node: Node) -> list[Shape]:
+        first = node.inputs[0]
+        require_same_dtype(node.output, *node.inputs)
+        for part in node.inputs:
+            if part.shape != first.shape:
+                raise ModelError(f"tensors {first} and {part} must have the same shape")
+        axis = resolve_axis(self.axis, len(first.shape) + 1)
+        return [(*first.shape[:axis], len(node.inputs), *first.shape[axis:])]
+
+    def evaluate(self, node: Node, *inputs: Array) -> Array:
+        return np.stack(inputs, self.axis)
