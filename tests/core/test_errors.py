@@ -39,11 +39,21 @@ def test_not_a_file(tmp_path):
         neurun.load(None)
 
 
-def test_all_unsupported_ops_are_named_at_once():
+def test_all_missing_ops_are_named_at_once():
     net = Network()
+    inner = net.subgraph()
+    erf = inner.returns(inner.custom("FlexErf", [inner.data(3)], inner.result([3])))
     x = net.op("STABLEHLO_CBRT", [net.data(3)], net.result([3]))
-    with pytest.raises(neurun.UnsupportedError, match=r"STABLEHLO_CBRT \(op 0\), CALL \(op 1\)"):
-        neurun.load(net.finish(net.op("CALL", [x], net.result([3]))))
+    x = net.custom("edgetpu-custom-op", [x], net.result([3]))
+    options = {"options": "StableHLOCompositeOptions", "decompositionSubgraphIndex": erf}
+    model = net.finish(net.op("STABLEHLO_COMPOSITE", [x], net.result([3]), **options))
+    listed = (
+        r"'STABLEHLO_CBRT' \(op 0\).*compiled for an Edge TPU.*'FlexErf'.*\"Flex\" op.*kernels="
+    )
+    with pytest.raises(neurun.UnsupportedError, match=listed):
+        neurun.load(model)
+    kernels = {"STABLEHLO_CBRT": np.cbrt, "edgetpu-custom-op": np.negative, "FlexErf": np.square}
+    assert neurun.load(model, kernels=kernels).run([1, 8, 27])[0].tolist() == [1, 4, 9]
 
 
 def test_unsupported_types_give_each_backends_reason():

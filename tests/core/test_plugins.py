@@ -151,7 +151,7 @@ def powered():
 
 def test_custom_ops_come_from_a_plugin_or_the_session(install_plugin):
     model, x = powered()
-    with pytest.raises(neurun.UnsupportedError, match=r"op 1 \(Custom 'Power'\).*kernels="):
+    with pytest.raises(neurun.UnsupportedError, match=r"'Power' \(op 1\).*kernels="):
         neurun.load(model)
     install_plugin("small", EXAMPLE)
     session = neurun.load(model)

@@ -19,6 +19,7 @@ from neurun.ir import Layout, OperandInfo, Quantization
 from neurun.plugin.discovery import BackendStatus, installed_backends
 from neurun.runtime.io_description import IODescription
 from neurun.runtime.outputs import Outputs
+from neurun.runtime.runner import Runner
 from neurun.runtime.session import Session, load
 from neurun.runtime.user_tensor import UserTensor
 
@@ -34,6 +35,7 @@ __all__ = [
     "Outputs",
     "Placement",
     "Quantization",
+    "Runner",
     "Session",
     "SettingError",
     "UnsupportedError",

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from neurun.compiler.plan import HOST, RunRegion, Step, Transfer
-from neurun.ir import Graph, Operand
+from neurun.ir import STRING, Graph, Operand
 from neurun.plugin import Lifetime, MemoryPlan, TensorBuilder, plan_memory
 
 
@@ -34,7 +34,10 @@ def add_transfers(graph: Graph, runs: Iterable[RunRegion]) -> list[Step]:
 
 
 def plan_arenas(graph: Graph, steps: Sequence[Step]) -> dict[TensorBuilder, MemoryPlan[Operand]]:
-    """One arena for each memory. The graph's inputs and outputs are the caller's own arrays."""
+    """One arena for each memory. The graph's inputs and outputs are the caller's own arrays.
+
+    Strings and dynamic tensors have no size in bytes to plan for.
+    """
     lifetimes = defaultdict[TensorBuilder, dict[Operand, Lifetime]](dict)
     for time, step in enumerate(steps):
         if isinstance(step, Transfer):
@@ -42,6 +45,8 @@ def plan_arenas(graph: Graph, steps: Sequence[Step]) -> dict[TensorBuilder, Memo
         else:
             uses = [(step.memory, x) for x in (*step.region.inputs, *step.region.outputs)]
         for memory, operand in uses:
+            if operand.dtype == STRING or operand.info.dynamic:
+                continue
             life = lifetimes[memory].get(operand, Lifetime(operand.info.nbytes, time, time))
             lifetimes[memory][operand] = life._replace(last=time)
     for operand in (*graph.inputs, *graph.outputs):

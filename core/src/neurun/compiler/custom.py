@@ -1,14 +1,16 @@
-"""Runs custom ops on the host, whatever the backend list, as if they had a backend of their own."""
+"""Custom ops: finds each one's builder, and runs its kernel on the host under any backend list."""
 
-from collections.abc import Callable, Mapping
-from typing import cast
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, TypeVar, cast
 
-from neurun.errors import blamed_on
-from neurun.ir import Node, Operand, ops
+from neurun.compiler.subgraphs import within
+from neurun.errors import UnsupportedError, blamed_on, located
+from neurun.ir import Array, Graph, Node, Shape, ShapeUnknown, ops
 from neurun.plugin import (
     CustomNode,
     ExecutionBuilder,
-    HostTensor,
     KernelBuilder,
     KernelParams,
     Region,
@@ -17,52 +19,111 @@ from neurun.plugin import (
 )
 from neurun.plugin.discovery import Plugins
 
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SuppliedOp(ops.Custom):
+    """A custom op, which answers the compiler's questions by asking its builder."""
+
+    builder: KernelBuilder
+    recorded: tuple[Shape, ...]  # the shapes that the file gives its inputs
+
+    def output_shapes(self, node: Node) -> list[Shape]:
+        if (shapes := self._ask(self.builder.output_shapes, node)) is not None:
+            return [tuple(map(int, shape)) for shape in shapes]
+        # Without a rule, the file's shapes hold only for the inputs that it was written for.
+        # Converters record an unknown rank as a scalar.
+        same_inputs = all(x.shape == s for x, s in zip(node.inputs, self.recorded, strict=False))
+        if same_inputs and all(x.shape and not x.info.open_axes for x in node.outputs):
+            return super().output_shapes(node)
+        raise ShapeUnknown
+
+    def expand(self, node: Node) -> Graph | None:
+        return self._ask(self.builder.expand, node)
+
+    def hidden_state(self) -> tuple[Array, ...]:
+        return self._ask(self.builder.initial_state, self)
+
+    def _ask(self, method: Callable[[Any], T], argument: object) -> T:
+        with blamed_on(f"the builder of {self.name}"):
+            try:
+                return method(argument)
+            except ShapeUnknown:
+                pass
+        raise ShapeUnknown
+
+
+def supply_custom_ops(
+    graphs: Sequence[Graph], own: Mapping[str, KernelBuilder], plugins: Plugins
+) -> list[Graph]:
+    """Names all that is missing at once, so that nobody has to find it out one op at a time."""
+    missing: dict[str, int] = {}
+
+    def supplied_node(node: Node) -> Node:
+        op = node.op
+        if not isinstance(op, ops.Custom):
+            return within(node, supplied)
+        builder = own[op.id] if op.id in own else plugins.kernel_builder(op.id)
+        if builder is None:
+            missing.setdefault(op.id, node.index)
+            return node
+        shapes = tuple(operand.shape for operand in node.inputs)
+        return replace(node, op=SuppliedOp(op.id, op.userdata, builder=builder, recorded=shapes))
+
+    @cache
+    def supplied(graph: Graph) -> Graph:
+        return replace(graph, nodes=tuple(map(supplied_node, graph.nodes)))
+
+    results = list(map(supplied, graphs))
+    if missing:
+        listed = "; ".join(f"{id!r} (op {index}{_nature(id)})" for id, index in missing.items())
+        functions = ", ".join(f"{id!r}: function" for id in missing)
+        raise UnsupportedError(
+            f"no kernel for {listed}. To supply kernels, pass kernels={{{functions}}} to load, or "
+            f"install a plugin that offers them{plugins.failures()}"
+        )
+    return results
+
+
+_ACCELERATORS = {
+    "edgetpu-custom-op": "an Edge TPU",
+    "ethos-u": "an Arm Ethos-U",
+    "DISPATCH_OP": "an NPU",
+}
+
+
+def _nature(id: str) -> str:
+    if id in _ACCELERATORS:
+        return f": code compiled for {_ACCELERATORS[id]}; use the model from before that step"
+    if id.startswith("Flex"):
+        return ': a TensorFlow "Flex" op, which converting without SELECT_TF_OPS avoids'
+    return ""
+
 
 class CustomKernels(StageGenerator):
-    def __init__(self, own: Mapping[str, KernelBuilder], plugins: Plugins) -> None:
-        self._own = own
-        self._plugins = plugins
+    runs_dynamic_nodes = True
 
     def reject(self, node: Node) -> str | None:
-        if self._builder(node):
-            return None
-        return (
-            "no kernel has that id; install a plugin that offers it, or pass "
-            f"kernels={{{_op(node).id!r}: function}} to load{self._plugins.failures()}"
-        )
+        return None
 
     def generate(self, region: Region) -> Stage:
+        (node,) = region.nodes
+        op = cast(SuppliedOp, node.op)
+
         def stage(builder: ExecutionBuilder) -> None:
-            (node,) = region.nodes
-            builder.append(self._build(node, builder))
+            tensors = (tuple(map(builder.host_tensor, xs)) for xs in (node.inputs, node.outputs))
+            params = KernelParams(cast(CustomNode, node), *tensors)
+            with blamed_on(f"building {node}"), located(node):
+                kernel = op.builder.build_kernel(op.id, params)
+
+            def run() -> None:
+                try:
+                    kernel()
+                except Exception:
+                    with blamed_on(str(node)), located(node):
+                        raise
+
+            builder.append(run)
 
         return stage
-
-    def _builder(self, node: Node) -> KernelBuilder | None:
-        id = _op(node).id
-        return self._own[id] if id in self._own else self._plugins.kernel_builder(id)
-
-    def _build(self, node: Node, builder: ExecutionBuilder) -> Callable[[], None]:
-        def tensor(operand: Operand) -> HostTensor:
-            if operand.is_constant:
-                return HostTensor(operand.info, operand.value)
-            return cast(HostTensor, builder.tensor(operand))
-
-        op, kernel_builder = _op(node), self._builder(node)
-        assert kernel_builder is not None
-        inputs, outputs = tuple(map(tensor, node.inputs)), tuple(map(tensor, node.outputs))
-        with blamed_on(f"building {node}"):
-            kernel = kernel_builder.build_kernel(
-                op.id, KernelParams(cast(CustomNode, node), inputs, outputs)
-            )
-
-        def run() -> None:
-            with blamed_on(str(node)):
-                kernel()
-
-        return run
-
-
-def _op(node: Node) -> ops.Custom:
-    assert isinstance(node.op, ops.Custom)
-    return node.op

@@ -1,62 +1,118 @@
-"""Derives every shape from the inputs' shapes, and computes what needs no input data.
+"""Derives every shape from the inputs' shapes, expanding ops and folding values on the way.
 
-The two are one forward pass, because a shape may depend on computed values (SHAPE, PACK, RESHAPE).
+These are one forward pass, because a shape may depend on computed values (SHAPE, PACK, RESHAPE).
 Kernels see only these shapes, never those that the file records for built-in ops' results.
 """
 
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
-import numpy as np
-
-from neurun.errors import UnsupportedError, located
-from neurun.ir import Graph, Node, Operand, Shape, ops
-
-MAX_TENSOR_BYTES = 1 << 34
-
-
-def fold_constants(graph: Graph) -> Graph:
-    """Computes what holds for all input shapes, so that they all share the results."""
-    return _forward(graph, [operand.shape for operand in graph.inputs], shapes_are_final=False)
+from neurun.compiler.folding import computed, folded
+from neurun.compiler.inlining import bound, inlined
+from neurun.errors import ModelError, located
+from neurun.ir import Graph, Node, Operand, Shape, ShapeUnknown, ops
 
 
-def specialize(graph: Graph, input_shapes: Sequence[Shape]) -> Graph:
-    return _forward(graph, input_shapes, shapes_are_final=True)
+class Specialized(NamedTuple):
+    graph: Graph  # all that can run now; no node of it reads a dynamic operand
+    rest: Graph | None  # takes the outputs of `graph`, once a run has found their shapes
+
+    @property
+    def is_static(self) -> bool:
+        return not self.rest and not any(node.is_dynamic for node in self.graph.nodes)
 
 
-def _forward(graph: Graph, input_shapes: Sequence[Shape], shapes_are_final: bool) -> Graph:
-    new = {x: _resized(x, shape) for x, shape in zip(graph.inputs, input_shapes, strict=True)}
-    nodes = []
-    for old in graph.nodes:
-        node = replace(old, inputs=tuple(new.get(x, x) for x in old.inputs))
-        constant = all(operand.is_constant for operand in node.inputs)
-        with located(node):
-            known = shapes_are_final or constant
-            shapes = node.op.output_shapes(node) if known else [x.shape for x in node.outputs]
-            node = replace(node, outputs=tuple(map(_resized, node.outputs, shapes)))
-        foldable = constant or (shapes_are_final and isinstance(node.op, ops.ShapeOf))
-        if foldable and node.op.can_evaluate(node):
-            new.update(zip(old.outputs, _evaluated(node), strict=True))
-            node = ops.NOP.replacing(node, "computed at load")
+def specialize(graph: Graph, input_shapes: Sequence[Shape]) -> Specialized:
+    inputs = tuple(x.with_shape(s) for x, s in zip(graph.inputs, input_shapes, strict=True))
+    new = dict(zip(graph.inputs, inputs, strict=True))
+    waiting: set[Operand] = set()  # for their shapes
+    now: list[Node] = []
+    later: list[Node] = []
+    pending = deque(graph.nodes)
+    while pending:
+        node = pending.popleft().renamed(new)
+        if isinstance(node.op, ops.Identity) and node.data.is_coded_like(node.output):
+            new[node.output] = node.data
+        elif waiting.intersection(node.inputs):
+            waiting.update(node.outputs)
+            later.append(node)
         else:
-            new.update(zip(old.outputs, node.outputs, strict=True))
-        nodes.append(node)
-    inputs, outputs = (tuple(new.get(x, x) for x in xs) for xs in (graph.inputs, graph.outputs))
-    return Graph(inputs, outputs, tuple(nodes))
+            with located(node):
+                if expansion := _expansion(node):
+                    now.append(ops.NOP.replacing(node, "replaced by the ops below"))
+                    pending.extendleft(reversed(inlined(expansion, node)))
+                    continue
+                derived, results = _derived(node)
+            new.update(zip(node.outputs, results, strict=True))
+            waiting.update(x for x in derived.outputs if x.info.dynamic)
+            now.append(derived)
+    outputs = tuple(new.get(x, x) for x in graph.outputs)
+    if not later:
+        return Specialized(Graph(inputs, outputs, tuple(now)), None)
+    rest = Graph.enclosing(later, outputs)
+    return Specialized(Graph(inputs, rest.inputs, tuple(now)), rest)
 
 
-def _resized(operand: Operand, shape: Shape) -> Operand:
-    resized = operand.with_shape(shape)
-    if resized.with_shape(tuple(size or 1 for size in shape)).info.nbytes > MAX_TENSOR_BYTES:
-        raise UnsupportedError(
-            f"tensor {resized} is over the limit of {MAX_TENSOR_BYTES >> 30} GiB"
-        )
-    return resized
+def _expansion(node: Node) -> Graph | None:
+    try:
+        return node.op.expand(node)
+    except ShapeUnknown:
+        return None
 
 
-def _evaluated(node: Node) -> list[Operand]:
-    values = [operand.constant for operand in node.inputs if operand.is_constant]
-    with np.errstate(all="ignore"):
-        results = node.op.evaluate(node, *values)
-    arrays = map(np.asarray, results if isinstance(results, tuple) else [results])
-    return [Operand(x.info, array) for x, array in zip(node.outputs, arrays, strict=True)]
+def _derived(node: Node) -> tuple[Node, Sequence[Operand]]:
+    """The node to run, and what later nodes read in place of its outputs."""
+    if isinstance(node.op, ops.While):
+        return _derived_loop(node, node.op)
+    if isinstance(node.op, ops.Branch):
+        node = _derived_branch(node, node.op)
+        return node, node.outputs
+    node = node.with_derived_shapes()
+    values = folded(node)
+    return (node, node.outputs) if values is None else (computed(node), values)
+
+
+def _derived_loop(node: Node, op: ops.While) -> tuple[Node, Sequence[Operand]]:
+    carried = len(node.outputs)
+    updated_by_cond = range(carried - len(op.cond.outputs) + 1, carried)
+    unchanged = {
+        i: operand
+        for i, operand in enumerate(node.inputs)
+        if i >= carried or (op.body.outputs[i] is op.body.inputs[i] and i not in updated_by_cond)
+    }
+    graphs = [bound(graph, unchanged) for graph in (op.cond, op.body)]
+    shapes = [operand.shape for operand in node.inputs]
+    cond, body = parts = [specialize(graph, shapes) for graph in graphs]
+    keeps_shapes = (
+        all(part.is_static for part in parts)
+        and [x.shape for x in body.graph.outputs] == shapes[:carried]
+        and [x.shape for x in cond.graph.outputs[1:]] == [shapes[i] for i in updated_by_cond]
+    )
+    node = _with_graphs(node, op, graphs, parts if keeps_shapes else None)
+    same = {i: x for i, x in unchanged.items() if i < carried and x.is_coded_like(node.outputs[i])}
+    return node, [same.get(i, operand) for i, operand in enumerate(node.outputs)]
+
+
+def _derived_branch(node: Node, op: ops.Branch) -> Node:
+    arguments = op.arguments(node)
+    graphs = [bound(graph, dict(enumerate(arguments))) for graph in op.subgraphs.values()]
+    try:
+        parts = [specialize(graph, [x.shape for x in arguments]) for graph in graphs]
+    except ModelError:  # the selector may be there to keep these shapes from that branch
+        return _with_graphs(node, op, graphs, None)
+    shapes = {tuple(x.shape for x in part.graph.outputs) for part in parts}
+    agree = len(shapes) == 1 and all(part.is_static for part in parts)
+    return _with_graphs(node, op, graphs, parts if agree else None)
+
+
+def _with_graphs(
+    node: Node, op: ops.ControlFlow, graphs: list[Graph], final: list[Specialized] | None
+) -> Node:
+    """With the `final` graphs and the shapes of the last one's outputs, or else dynamic."""
+    if final is None:
+        return replace(node, op=op.with_subgraphs(graphs)).with_derived_shapes()
+    shapes = [operand.shape for operand in final[-1].graph.outputs]
+    outputs = tuple(map(Operand.with_shape, node.outputs, shapes))
+    return replace(node, op=op.with_subgraphs([part.graph for part in final]), outputs=outputs)

@@ -1,48 +1,77 @@
 """The passes, in order."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from neurun.compiler.borders import add_transfers, plan_arenas
-from neurun.compiler.custom import CustomKernels
-from neurun.compiler.inference import fold_constants, specialize
-from neurun.compiler.placement import CUSTOM, place
+from neurun.compiler.custom import CustomKernels, supply_custom_ops
+from neurun.compiler.folding import fold_constants
+from neurun.compiler.inference import specialize
+from neurun.compiler.placement import CORE, CUSTOM, place
 from neurun.compiler.plan import HOST, Plan, RunRegion
 from neurun.compiler.regions import cut_regions
 from neurun.compiler.rewrites import rewrite
-from neurun.compiler.validation import validate
+from neurun.compiler.state import PureGraph, Variables
+from neurun.compiler.validation import validated
 from neurun.errors import blamed_on
 from neurun.ir import Graph, Shape
-from neurun.plugin import CompileContext, KernelBuilder, Region
+from neurun.plugin import CompileContext, KernelBuilder, Region, StageGenerator
 from neurun.plugin.discovery import Plugins
 from neurun.settings import Settings
 
 
-class Compiler:
-    """Compiles one graph, for any input shapes, with the backends that the settings select."""
+def prepare(
+    graphs: Sequence[Graph], kernels: Mapping[str, KernelBuilder], plugins: Plugins
+) -> tuple[dict[Graph, PureGraph], Variables]:
+    """The passes that hold for all input shapes, on the graphs that callers can run."""
+    variables, prepared = Variables(), {}
+    for graph, supplied in zip(graphs, supply_custom_ops(graphs, kernels, plugins), strict=True):
+        pure = variables.purified(validated(supplied))
+        prepared[graph] = replace(pure, graph=fold_constants(pure.graph))
+    return prepared, variables
 
-    def __init__(
-        self, graph: Graph, settings: Settings, kernels: Mapping[str, KernelBuilder]
-    ) -> None:
-        plugins = Plugins()
-        self._settings = settings
-        self._generators = {
+
+@dataclass(frozen=True)
+class Compiler:
+    """Compiles prepared graphs, for any input shapes, with the selected backends."""
+
+    settings: Settings
+    generators: Mapping[str, StageGenerator]
+
+    @staticmethod
+    def start(settings: Settings, plugins: Plugins) -> Compiler:
+        generators = {
             name: plugins.create_backend(name, CompileContext(settings))
             for name in settings.selected_backends
         }
-        self._generators[CUSTOM] = CustomKernels(kernels, plugins)
-        validate(graph)
-        self._graph = fold_constants(graph)
+        return Compiler(settings, generators)
 
-    def compile(self, input_shapes: Sequence[Shape]) -> Plan:
-        graph = rewrite(specialize(self._graph, input_shapes))
-        placements = place(graph, self._settings, self._generators)
-        runs = [self._generate(*region) for region in cut_regions(graph, placements)]
-        steps = add_transfers(graph, runs)
-        return Plan(graph, tuple(placements.values()), tuple(steps), plan_arenas(graph, steps))
+    def for_subgraphs(self) -> Compiler:
+        """Indices in the settings mean ops of the main graph."""
+        return replace(self, settings=replace(self.settings, backend_by_index={}))
 
-    def _generate(self, backend: str, region: Region) -> RunRegion:
-        generator = self._generators[backend]
-        with blamed_on(f"compiling from {region.nodes[0]} on backend {backend!r}"):
-            stage = generator.generate(region)
-        memory = HOST if generator.tensor_builder.on_host else generator.tensor_builder
-        return RunRegion(backend, region, memory, stage)
+    def for_passing_shapes(self) -> Compiler:
+        quick = {name: x.for_passing_shapes() for name, x in self.generators.items()}
+        return replace(self, generators=quick)
+
+    def compile(self, graph: Graph, input_shapes: Sequence[Shape], core: StageGenerator) -> Plan:
+        """`core` runs the control flow that no backend takes."""
+        generators = {**self.generators, CUSTOM: CustomKernels(), CORE: core}
+        whole, rest = specialize(graph, input_shapes)
+        whole = rewrite(whole)
+        written = {operand for node in whole.nodes for operand in node.outputs}
+        outputs = tuple(dict.fromkeys(x for x in whole.outputs if x in written))
+        graph = replace(whole, outputs=outputs)
+        placements = place(graph, self.settings, generators)
+        runs = [_generate(name, generators[name], x) for name, x in cut_regions(graph, placements)]
+        steps = tuple(add_transfers(graph, runs))
+        return Plan(graph, whole.outputs, rest, placements, steps, plan_arenas(graph, steps))
+
+
+def _generate(backend: str, generator: StageGenerator, region: Region) -> RunRegion:
+    with blamed_on(f"compiling from {region.nodes[0]} on backend {backend!r}"):
+        stage = generator.generate(region)
+    memory = HOST if generator.tensor_builder.on_host else generator.tensor_builder
+    return RunRegion(backend, region, memory, stage)

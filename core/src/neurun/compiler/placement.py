@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from neurun.errors import SettingError, UnsupportedError, blamed_on
+from neurun.errors import UnsupportedError, blamed_on
 from neurun.ir import Graph, Node, ops
 from neurun.plugin import StageGenerator
 from neurun.settings import Settings
 
 CUSTOM = "custom"
+CORE = "core"
 
 
 @dataclass(frozen=True)
@@ -26,11 +27,6 @@ class Placement:
 def place(
     graph: Graph, settings: Settings, generators: Mapping[str, StageGenerator]
 ) -> dict[Node, Placement]:
-    for index in settings.backend_by_index:
-        if index >= len(graph.nodes):
-            raise SettingError(
-                f"NEURUN_OP_BACKEND_MAP names op {index}; the last op is {len(graph.nodes) - 1}"
-            )
     return {node: _place(node, settings, generators) for node in graph.nodes}
 
 
@@ -41,24 +37,29 @@ def _place(node: Node, settings: Settings, generators: Mapping[str, StageGenerat
     rejections: dict[str, str] = {}
     for name in candidates:
         with blamed_on(f"offering {node} to backend {name!r}"):
-            rejection = generators[name].reject(node)
+            rejection = _rejection(node, generators[name])
             if rejection is None:
                 method = generators[name].method(node)
                 return Placement(node.index, node.op.name, name, method, setting, rejections)
         rejections[name] = rejection
-    if isinstance(node.op, ops.Custom):
-        raise UnsupportedError(f"{node} cannot run: {rejections[CUSTOM]}")
     reasons = "; ".join(f"{name}: {reason}" for name, reason in rejections.items())
     way_out = f"Change {setting}" if setting else "Add a backend that does to NEURUN_BACKENDS"
     raise UnsupportedError(f"no selected backend takes {node} ({reasons}). {way_out}")
+
+
+def _rejection(node: Node, generator: StageGenerator) -> str | None:
+    if node.is_dynamic and not generator.runs_dynamic_nodes:
+        return "the shape of its output depends on the data"
+    return generator.reject(node)
 
 
 def _candidates(node: Node, settings: Settings) -> tuple[tuple[str, ...], str]:
     """The backends to try, and the variable that chose them if it was not the list."""
     if isinstance(node.op, ops.Custom):
         return (CUSTOM,), ""
+    last = (CORE,) if isinstance(node.op, ops.ControlFlow) else ()
     if node.index in settings.backend_by_index:
-        return (settings.backend_by_index[node.index],), "NEURUN_OP_BACKEND_MAP"
-    if node.op.name in settings.backend_by_op:
-        return (settings.backend_by_op[node.op.name],), f"NEURUN_OP_BACKEND_{node.op.name}"
-    return settings.backends, ""
+        return (settings.backend_by_index[node.index], *last), "NEURUN_OP_BACKEND_MAP"
+    if backend := settings.backend_by_op.get(node.op.name):
+        return (backend, *last), f"NEURUN_OP_BACKEND_{node.op.name}"
+    return (*settings.backends, *last), ""

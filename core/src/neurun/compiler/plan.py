@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from neurun.compiler.placement import Placement
-from neurun.ir import Graph, Operand
+from neurun.ir import Graph, Node, Operand
 from neurun.plugin import MemoryPlan, Region, Stage, TensorBuilder
 
 HOST = TensorBuilder()
@@ -34,7 +34,9 @@ Step: TypeAlias = RunRegion | Transfer
 
 @dataclass(frozen=True)
 class Plan:
-    graph: Graph
-    placements: tuple[Placement, ...]
+    graph: Graph  # each of its outputs is a different operand, which a step writes
+    results: tuple[Operand, ...]  # picked from its inputs, its outputs and constants
+    rest: Graph | None  # what must wait for the shapes of the results, and takes them as inputs
+    placements: Mapping[Node, Placement]
     steps: tuple[Step, ...]
     arenas: Mapping[TensorBuilder, MemoryPlan[Operand]]

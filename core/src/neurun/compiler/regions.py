@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from itertools import groupby
 
-from neurun.compiler.placement import CUSTOM, Placement
+from neurun.compiler.placement import CORE, CUSTOM, Placement
 from neurun.ir import Graph, Node
 from neurun.plugin import Region
 
@@ -13,8 +13,8 @@ def cut_regions(graph: Graph, placements: Mapping[Node, Placement]) -> list[tupl
 
     def kind(node: Node) -> tuple[str | None, object]:
         placement = placements[node]
-        # Each custom op is a region, so that the core provides all of its tensors.
-        return placement.backend, node if placement.backend == CUSTOM else placement.method
+        # What the core runs is a region for each node, so that all its tensors are on a border.
+        return placement.backend, node if placement.backend in (CORE, CUSTOM) else placement.method
 
     readers = graph.readers()
     results = set(graph.outputs)

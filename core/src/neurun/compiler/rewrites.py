@@ -11,7 +11,8 @@ def rewrite(graph: Graph) -> Graph:
 
 def absorb_pads(graph: Graph) -> Graph:
     """Has a convolution read the input of a Pad, and do that padding itself."""
-    pads = {node.output: node for node in graph.nodes if isinstance(node.op, ops.Pad)}
+    static = (node for node in graph.nodes if not node.is_dynamic)
+    pads = {node.output: node for node in static if isinstance(node.op, ops.Pad)}
     readers = graph.readers()
     changed: dict[Node, Node] = {}
     for padded, pad in pads.items():

@@ -1,13 +1,12 @@
 """Writes a graph op by op: how one op is expanded into others."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from neurun.ir.graph import Graph, Node, Op, ShapeUnknown
+from neurun.ir.graph import Graph, Node, Op
 from neurun.ir.operand import Operand, OperandInfo
 
 
@@ -25,11 +24,8 @@ class GraphBuilder:
         """The op's one output. It has the type and quantisation of `like`, or else of the data."""
         info = replace((like or inputs[op.data_input]).info, variable=False)
         node = Node(op, inputs, (Operand(info),), len(self._nodes))
-        with suppress(ShapeUnknown):
-            (shape,) = op.output_shapes(node)
-            node = replace(node, outputs=(node.output.with_shape(shape),))
-        self._nodes.append(node)
-        return node.output
+        self._nodes.append(node.with_derived_shapes())
+        return self._nodes[-1].output
 
     def finish(self, *outputs: Operand) -> Graph:
         return Graph(self._inputs, outputs, tuple(self._nodes))

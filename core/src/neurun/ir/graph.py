@@ -5,9 +5,10 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, Generic, TypeVar
 
+from neurun.errors import ModelError
 from neurun.ir.operand import ABSENT, Array, Operand, Shape
 
 
@@ -81,6 +82,25 @@ class NodeOf(Generic[OpT_co]):
         """The input that the op works on, as opposed to its weights, indices or shapes."""
         return self.inputs[self.op.data_input]
 
+    @property
+    def is_dynamic(self) -> bool:
+        """Whether only a run decides the shapes of its outputs."""
+        return any(operand.info.dynamic for operand in self.outputs)
+
+    def with_derived_shapes(self) -> NodeOf[OpT_co]:
+        """With new outputs, whose shapes follow from the inputs or are dynamic."""
+        try:
+            shapes = self.op.output_shapes(self)
+        except ShapeUnknown:
+            return replace(self, outputs=tuple(x.as_dynamic() for x in self.outputs))
+        if len(shapes) != len(self.outputs):
+            raise ModelError(f"it has {len(self.outputs)} outputs, and must have {len(shapes)}")
+        return replace(self, outputs=tuple(map(Operand.with_shape, self.outputs, shapes)))
+
+    def renamed(self, new: Mapping[Operand, Operand]) -> NodeOf[OpT_co]:
+        """Reading other operands in place of the keys."""
+        return NodeOf(self.op, tuple(new.get(x, x) for x in self.inputs), self.outputs, self.index)
+
     def optional_input(self, position: int) -> Operand | None:
         present = position < len(self.inputs) and self.inputs[position] is not ABSENT
         return self.inputs[position] if present else None
@@ -110,12 +130,12 @@ class Graph:
 
     @classmethod
     def enclosing(cls, nodes: Iterable[Node], outputs: Iterable[Operand]) -> Graph:
-        """A graph whose inputs are whatever `nodes` read at run time and do not write."""
-        nodes = tuple(nodes)
+        """A graph whose inputs are whatever it needs at run time and `nodes` do not write."""
+        nodes, outputs = tuple(nodes), tuple(outputs)
         written = {operand for node in nodes for operand in node.outputs}
-        read = dict.fromkeys(operand for node in nodes for operand in node.inputs)
+        read = dict.fromkeys([*(x for node in nodes for x in node.inputs), *outputs])
         inputs = tuple(x for x in read if x not in written and not x.is_constant)
-        return cls(inputs, tuple(outputs), nodes)
+        return cls(inputs, outputs, nodes)
 
 
 @dataclass(frozen=True)

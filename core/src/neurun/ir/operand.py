@@ -9,11 +9,13 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from neurun.errors import ModelError
+from neurun.errors import ModelError, UnsupportedError
 from neurun.ir.quantization import Quantization
 
 Array: TypeAlias = NDArray[Any]
 Shape: TypeAlias = tuple[int, ...]
+
+MAX_TENSOR_BYTES = 1 << 34
 
 STRING: np.dtype[Any] = np.dtype(object)
 """A string tensor is an array of `bytes` objects."""
@@ -80,7 +82,25 @@ class Operand:
         return self.info.quantization
 
     def with_shape(self, shape: Shape) -> Operand:
-        return Operand(replace(self.info, shape=shape))
+        info = replace(self.info, shape=shape, dynamic=False)
+        if math.prod(size or 1 for size in shape) * info.dtype.itemsize > MAX_TENSOR_BYTES:
+            raise UnsupportedError(
+                f"tensor {info} is over the limit of {MAX_TENSOR_BYTES >> 30} GiB"
+            )
+        return Operand(info)
+
+    def as_dynamic(self) -> Operand:
+        return Operand(replace(self.with_shape(self.shape).info, dynamic=True))
+
+    def with_value(self, value: Array) -> Operand:
+        """A constant. It shares the array's memory, and never writes to it."""
+        view = value.view()
+        view.flags.writeable = False
+        return Operand(self.with_shape(value.shape).info, view)
+
+    def is_coded_like(self, other: Operand) -> bool:
+        """Whether the same bytes mean the same values in both."""
+        return self.dtype == other.dtype and self.info.quantization == other.info.quantization
 
     def __str__(self) -> str:
         return str(self.info)

@@ -14,6 +14,6 @@ def checked_results(op: object, results: Any, expected: Sequence[OperandInfo]) -
     if len(arrays) != len(expected):
         raise BackendError(f"{op} returned {len(arrays)} arrays for {len(expected)} outputs")
     for array, info in zip(arrays, expected, strict=True):
-        if (array.shape, array.dtype) != (info.shape, info.dtype):
+        if array.dtype != info.dtype or (array.shape != info.shape and not info.dynamic):
             raise BackendError(f"{op} returned {array.dtype} {list(array.shape)} for {info}")
     return arrays

@@ -2,10 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 from neurun.ir import Graph, Node, Operand
-from neurun.plugin.tensor import Tensor, TensorBuilder
+from neurun.plugin.tensor import HostTensor, Tensor, TensorBuilder
 
 Region: TypeAlias = Graph
 """Nodes that one backend runs together. Only its inputs and outputs get tensors from the core."""
@@ -24,6 +24,12 @@ class ExecutionBuilder:
     def tensor(self, operand: Operand) -> Tensor:
         """The caller's tensor for an input or output of the region."""
         return self._tensors[operand]
+
+    def host_tensor(self, operand: Operand) -> HostTensor:
+        """`tensor`, for a backend that works in host memory. It serves for constants too."""
+        if operand.is_constant:
+            return HostTensor(operand.info, operand.value)
+        return cast(HostTensor, self._tensors[operand])
 
     def append(self, function: Callable[[], object]) -> None:
         self.functions.append(function)
@@ -44,6 +50,7 @@ Stage: TypeAlias = Callable[[ExecutionBuilder], None]
 
 class StageGenerator(ABC):
     tensor_builder: TensorBuilder = TensorBuilder()
+    runs_dynamic_nodes = False  # those whose outputs take their shapes from `HostTensor.write`
 
     @abstractmethod
     def reject(self, node: Node) -> str | None:
@@ -59,3 +66,7 @@ class StageGenerator(ABC):
         `explain` shows it, and nodes with different methods never share a region.
         """
         return ""
+
+    def for_passing_shapes(self) -> "StageGenerator":
+        """What to use for shapes that may never come again, if `generate` is costly."""
+        return self

@@ -1,11 +1,13 @@
 """The shortest way to a backend: a table of NumPy functions."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from neurun.ir import ABSENT, Node, Op
+from neurun.errors import InputError, ModelError, blamed_on, located
+from neurun.ir import ABSENT, Array, Node, Op, Operand
 from neurun.plugin.results import checked_results
 from neurun.plugin.stage import ExecutionBuilder, Region, Stage, StageGenerator
 
@@ -14,7 +16,12 @@ OpFunction: TypeAlias = Callable[..., Any]
 
 
 class TableBackend(StageGenerator):
-    """Runs each node by calling the function for its op, and rejects all other ops."""
+    """Runs each node by calling the function for its op, and rejects all other ops.
+
+    A dynamic node reaches its function with the run's inputs as constants, and so with real shapes.
+    """
+
+    runs_dynamic_nodes = True
 
     def __init__(self, functions: Mapping[type[Op], OpFunction]) -> None:
         self.functions = functions
@@ -27,13 +34,15 @@ class TableBackend(StageGenerator):
 
     def generate(self, region: Region) -> Stage:
         last_reader = {x: nodes[-1] for x, nodes in region.readers().items()}
-        constants = {x: None if x is ABSENT else x.value for x in last_reader if x.is_constant}
+        constants: dict[Operand, Any] = {
+            x: None if x is ABSENT else x.value for x in last_reader if x.is_constant
+        }
         for operand in region.outputs:
             last_reader.pop(operand, None)
         steps = [
             (
                 node,
-                self.function(node),
+                _checked(node, self.function(node)),
                 {x for x in node.inputs if last_reader.get(x) is node},
             )
             for node in region.nodes
@@ -41,20 +50,41 @@ class TableBackend(StageGenerator):
 
         def stage(builder: ExecutionBuilder) -> None:
             inputs = {operand: builder.tensor(operand) for operand in region.inputs}
-            outputs = {operand: builder.tensor(operand) for operand in region.outputs}
+            outputs = {operand: builder.host_tensor(operand) for operand in region.outputs}
 
+            @np.errstate(all="ignore")  # NaN and infinity are results, not faults
             def run() -> None:
                 values = constants | {operand: tensor.buffer for operand, tensor in inputs.items()}
-                with np.errstate(all="ignore"):  # NaN and infinity are results, not faults
-                    for node, function, finished in steps:
-                        results = function(node, *(values[operand] for operand in node.inputs))
-                        arrays = checked_results(node, results, [x.info for x in node.outputs])
-                        values.update(zip(node.outputs, arrays, strict=True))
-                        for operand in finished:
-                            del values[operand]
+                for node, function, finished in steps:
+                    try:
+                        arrays = function([values[operand] for operand in node.inputs])
+                    except Exception:
+                        with blamed_on(str(node)), located(node):
+                            raise
+                    values.update(zip(node.outputs, arrays, strict=True))
+                    for operand in finished:
+                        del values[operand]
                 for operand, tensor in outputs.items():
-                    tensor.buffer[...] = values[operand]
+                    tensor.write(values[operand])
 
             builder.append(run)
 
         return stage
+
+
+def _checked(node: Node, function: OpFunction) -> Callable[[Sequence[Array]], list[Array]]:
+    infos = [operand.info for operand in node.outputs]
+
+    def static(inputs: Sequence[Array]) -> list[Array]:
+        return checked_results(node, function(node, *inputs), infos)
+
+    def dynamic(inputs: Sequence[Array]) -> list[Array]:
+        pairs = zip(node.inputs, inputs, strict=True)
+        known = tuple(x if x.is_constant else x.with_value(array) for x, array in pairs)
+        try:
+            derived = replace(node, inputs=known).with_derived_shapes()
+        except ModelError as error:  # it is this run's data that does not suit the op
+            raise InputError(str(error)) from None
+        return checked_results(node, function(derived, *inputs), [x.info for x in derived.outputs])
+
+    return dynamic if node.is_dynamic else static

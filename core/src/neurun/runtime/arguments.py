@@ -1,21 +1,27 @@
 """Turns what a caller passes into the arrays that a model takes, or says why it cannot."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from neurun.errors import InputError, choices
-from neurun.ir import Array, OperandInfo
+from neurun.ir import STRING, Array, OperandInfo
 
 
 class Ports:
     """A graph's inputs or its outputs, which callers refer to by position or by name."""
 
-    def __init__(self, kind: str, infos: Sequence[OperandInfo], aliases: Mapping[str, int]) -> None:
+    def __init__(
+        self, kind: str, infos: Sequence[OperandInfo], aliases: Mapping[str, int], rename: bool
+    ) -> None:
+        """Both the tensors' names and the aliases answer. `rename` puts the aliases first."""
         self.kind = kind
-        self.infos = tuple(infos)
-        self.positions = {**aliases, **{info.name: i for i, info in enumerate(infos)}}
+        names = {info.name: i for i, info in enumerate(infos)}
+        self.positions = {**names, **aliases} if rename else {**aliases, **names}
+        shown = {i: name for name, i in aliases.items() if rename}
+        self.infos = tuple(replace(x, name=shown.get(i, x.name)) for i, x in enumerate(infos))
 
     def in_order(self, positional: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
         values = dict(enumerate(positional))
@@ -47,6 +53,8 @@ def as_array(value: Any, info: OperandInfo) -> Array:
 
 def as_input(value: Any, info: OperandInfo) -> Array:
     """An aligned, C-ordered array of the input's dtype, holding the same values."""
+    if info.dtype == STRING:
+        return _as_strings(value, info)
     array = as_array(value, info)
     if array.dtype == info.dtype and array.flags.c_contiguous and array.flags.aligned:
         return array
@@ -58,13 +66,27 @@ def as_input(value: Any, info: OperandInfo) -> Array:
         return np.array(array, info.dtype, order="C")
 
 
+def _as_strings(value: Any, info: OperandInfo) -> Array:
+    """Text is encoded as UTF-8. NumPy's own string types would drop zeros at the end."""
+    array = np.array(value, STRING, order="C")
+    for i, item in enumerate(array.flat):
+        if not isinstance(item, bytes | str):
+            raise InputError(f"input {info} takes bytes or str, not {type(item).__name__}")
+        array.flat[i] = item.encode() if isinstance(item, str) else bytes(item)
+    return array
+
+
 def _keeps_values(array: Array, info: OperandInfo, is_literal: bool) -> bool:
     given, wanted = array.dtype, info.dtype
     if np.can_cast(given, wanted, "equiv"):
         return True
-    if wanted.kind in "fc":
+    if wanted.kind in "fcV":  # bfloat16 is of kind V
         # An integer array is most likely raw pixels, which would run and give nonsense.
-        return given.kind in ("f", wanted.kind) or (is_literal and given.kind in "iub")
+        return (
+            given.kind == "f"
+            or given.kind == wanted.kind == "c"
+            or (is_literal and given.kind in "iub")
+        )
     if wanted.kind in "iu" and given.kind in "iu" and (is_literal or not info.quantization):
         return bool(np.array_equal(array, array.astype(wanted)))
     return False

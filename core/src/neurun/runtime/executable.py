@@ -1,6 +1,9 @@
 """One shared plan, and an executor for each caller that is running it at the same time."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,19 +12,31 @@ from neurun.errors import blamed_on
 from neurun.ir import Array
 from neurun.runtime.executor import LinearExecutor
 
+if TYPE_CHECKING:
+    from neurun.runtime.specializations import Specializations
+
 
 class Executable:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, rest: Specializations | None) -> None:
         self.plan = plan
-        self._output_types = [(x.shape, x.dtype) for x in plan.graph.outputs]
+        self.rest = rest
+        graph = plan.graph
+        # Whether the results are just the arrays that a caller passes for the outputs.
+        self.is_plain = (
+            not rest
+            and plan.results == graph.outputs
+            and not any(operand.info.dynamic for operand in graph.outputs)
+        )
+        constants = [x for x in plan.results if x.is_constant]
+        positions = {x: i for i, x in enumerate((*graph.inputs, *graph.outputs, *constants))}
+        self._constants = [operand.constant for operand in constants]
+        self._picks = [positions[operand] for operand in plan.results]
+        self._output_types = [(x.shape, x.dtype) for x in graph.outputs]
         # list.pop and list.append are atomic, so the pool needs no lock for `fork` to strand.
         self._idle = [LinearExecutor(plan)]
 
-    def new_outputs(self) -> list[Array]:
-        return [np.empty(shape, dtype) for shape, dtype in self._output_types]
-
     def try_run(self, inputs: Sequence[object]) -> list[Array] | None:
-        """Runs on unchecked inputs if a backend takes them directly.
+        """Runs a plain plan on unchecked inputs, if a backend takes them directly.
 
         It calls no helper, as Python calls are most of the time of a tiny model.
         """
@@ -40,13 +55,19 @@ class Executable:
         finally:
             self._idle.append(executor)
 
-    def run(self, arrays: Sequence[Array]) -> None:
+    def call(self, inputs: Sequence[Array]) -> list[Array]:
+        """The plan's results, for checked inputs. They may be inputs, constants, or repeats."""
+        outputs = [np.empty(shape, dtype) for shape, dtype in self._output_types]
+        values = [*self.run([*inputs, *outputs]), *self._constants]
+        return [values[i] for i in self._picks]
+
+    def run(self, arrays: Sequence[Array]) -> Sequence[Array]:
         """Runs on checked inputs, followed by the arrays for the outputs."""
         try:
             executor = self._idle.pop()
         except IndexError:
             executor = LinearExecutor(self.plan)
         try:
-            executor.run(arrays)
+            return executor.run(arrays)
         finally:
             self._idle.append(executor)

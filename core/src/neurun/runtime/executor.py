@@ -21,20 +21,15 @@ class LinearExecutor:
             tensors = {
                 memory: dict(memory.allocate(arena)) for memory, arena in plan.arenas.items()
             }
-        host = tensors.setdefault(HOST, {})
-        host.update({x: HostTensor(x.info, x.value) for x in (*graph.inputs, *graph.outputs)})
+            host = tensors.setdefault(HOST, {})
+            host.update({x: HostTensor(x.info) for x in (*graph.inputs, *graph.outputs)})
+            for step in plan.steps:
+                if isinstance(step, RunRegion) and step.memory is HOST:
+                    for x in set(step.region.outputs).difference(host):  # those without an arena
+                        host[x] = HostTensor(x.info, np.empty(x.shape, x.dtype))
 
-        # No step writes an output that is an input, a constant or a repeat: it is copied instead.
-        self._borrowers: list[Tensor] = [host[x] for x in graph.inputs]
+        self._borrowers: list[Tensor] = [host[x] for x in (*graph.inputs, *graph.outputs)]
         self._functions: list[tuple[str, Callable[[], object]]] = []
-        copies = []
-        for operand in graph.outputs:
-            tensor = host[operand]
-            if operand.is_constant or tensor in self._borrowers:
-                source, tensor = tensor, HostTensor(operand.info)
-                copies.append(("copying an output", partial(_copy, source, tensor)))
-            self._borrowers.append(tensor)
-
         self.call: DirectCall = _decline
         for step in plan.steps:
             if isinstance(step, Transfer):
@@ -47,7 +42,6 @@ class LinearExecutor:
             whole = (step.region.inputs, step.region.outputs) == (graph.inputs, graph.outputs)
             if builder.call and whole and len(plan.steps) == 1:
                 self.call = builder.call
-        self._functions += copies
 
     def _bind(self, step: RunRegion, tensors: Mapping[Operand, Tensor]) -> ExecutionBuilder:
         culprit = f"backend {step.backend!r}, in the region from {step.region.nodes[0]},"
@@ -57,16 +51,20 @@ class LinearExecutor:
         self._functions += [(culprit, function) for function in builder.functions]
         return builder
 
-    def run(self, arrays: Sequence[Array]) -> None:
-        """`arrays` are the inputs and then the outputs, each as a HostTensor's buffer must be."""
+    def run(self, arrays: Sequence[Array]) -> Sequence[Array]:
+        """`arrays` are the inputs and then the outputs, each as a HostTensor's buffer must be.
+
+        It returns them, with new ones in place of the dynamic outputs.
+        """
         culprit = "a backend's direct call"
         try:
             if self.call(*arrays):
-                return
+                return arrays
             for tensor, array in zip(self._borrowers, arrays, strict=True):
                 tensor.buffer = array
             for culprit, function in self._functions:  # noqa: B007
                 function()
+            return [tensor.buffer for tensor in self._borrowers]
         except Exception:
             with blamed_on(culprit):
                 raise
@@ -77,10 +75,6 @@ class LinearExecutor:
 
 def _decline(*arrays: object) -> bool:
     return False
-
-
-def _copy(source: Tensor, destination: Tensor) -> None:
-    np.copyto(destination.buffer, source.buffer)
 
 
 def _transfer(step: Transfer, host: Tensor, remote: Tensor) -> None:

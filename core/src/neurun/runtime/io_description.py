@@ -1,38 +1,45 @@
 """Runs a model again and again on the same buffers of the caller's."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import combinations
 from operator import is_
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from neurun.errors import InputError
-from neurun.ir import Array, Layout, OperandInfo
-from neurun.runtime.executable import Executable
-from neurun.runtime.specializations import Specializations
+from neurun.ir import Array, Layout, OperandInfo, Shape
 from neurun.runtime.user_tensor import UserTensor
+
+
+class Binding(NamedTuple):
+    """How a graph runs on inputs of some shapes."""
+
+    outputs: Sequence[OperandInfo]
+    in_place: Callable[[Sequence[Array]], object] | None  # takes the inputs, then the outputs
+    with_delivery: Callable[[Sequence[Array], Callable[[list[Array]], None]], object]
 
 
 class IODescription:
     """The UserTensor (info, buffer, size and layout) of each input and output.
 
-    Backends work on a buffer directly if it is NHWC, C-ordered and aligned. Any other buffer, and
-    an output that overlaps an input, goes through a copy. Like its buffers, this serves one
-    thread at a time.
+    Backends work on a buffer directly if it is NHWC, C-ordered and aligned. Any other buffer goes
+    through a copy, as do an output that overlaps an input, and the outputs of a model with state or
+    dynamic shapes. Like its buffers, this serves one thread at a time.
     """
 
     def __init__(
         self,
-        specializations: Specializations,
+        binding_for: Callable[[Sequence[Shape]], Binding],
         inputs: Sequence[UserTensor],
         output_buffers: Sequence[Any] | None,
         output_layouts: Sequence[Layout],
     ) -> None:
-        self._specializations = specializations
+        self._binding_for = binding_for
         self.inputs = tuple(inputs)
-        infos = [operand.info for operand in self._find_executable().plan.graph.outputs]
+        infos = self._find_binding().outputs
         buffers = output_buffers or list(map(_new_array, infos, output_layouts))
         self.outputs = tuple(
             map(partial(UserTensor, writable=True), infos, buffers, output_layouts)
@@ -48,26 +55,42 @@ class IODescription:
             self._prepare()
         for source, destination in self._copies_in:
             _copy(source, destination)
-        self._executable.run(self._arrays)
+        if self._binding.in_place is None:
+            self._binding.with_delivery(self._arrays, self._deliver)
+            return
+        self._binding.in_place(self._arrays)
         for source, destination in self._copies_out:
             _copy(source, destination)
 
-    def _find_executable(self) -> Executable:
-        return self._specializations.get(tuple(tensor.nhwc.shape for tensor in self.inputs))
+    def _deliver(self, results: list[Array]) -> None:
+        for tensor, info, array in zip(self.outputs, self._binding.outputs, results, strict=True):
+            if array.shape != tensor.nhwc.shape:
+                self._expect(tensor, replace(info, shape=array.shape))
+        for tensor, array in zip(self.outputs, results, strict=True):
+            _copy(array, tensor.nhwc)
+        self._bound = [tensor.nhwc for tensor in self._tensors]
+
+    def _find_binding(self) -> Binding:
+        return self._binding_for([tensor.nhwc.shape for tensor in self.inputs])
+
+    def _expect(self, tensor: UserTensor, info: OperandInfo) -> None:
+        if tensor.buffer is self._allocated.get(tensor) and tensor.nhwc.shape != info.shape:
+            tensor.expect(info, _new_array(info, tensor.layout))
+            self._allocated[tensor] = tensor.buffer
+        else:
+            tensor.expect(info)
 
     def _prepare(self) -> None:
-        executable = self._find_executable()
-        for tensor, operand in zip(self.outputs, executable.plan.graph.outputs, strict=True):
-            if tensor.buffer is self._allocated.get(tensor) and tensor.nhwc.shape != operand.shape:
-                self._allocated[tensor] = tensor.buffer = _new_array(operand.info, tensor.layout)
-            tensor.expect(operand.info)
+        binding = self._find_binding()
+        for tensor, info in zip(self.outputs, binding.outputs, strict=True):
+            self._expect(tensor, replace(info, shape=tensor.nhwc.shape) if info.dynamic else info)
         for first, second in combinations(self.outputs, 2):
-            if np.shares_memory(first.buffer, second.buffer):
+            if np.shares_memory(first.capacity, second.capacity):
                 raise InputError(f"the buffers for outputs {first.info} and {second.info} overlap")
 
         inputs = [(x.nhwc, _usable(x, [])) for x in self.inputs]
-        outputs = [(_usable(x, self.inputs), x.nhwc) for x in self.outputs]
-        self._executable = executable
+        outputs = [(_usable(x, self.inputs), x.nhwc) for x in self.outputs if binding.in_place]
+        self._binding = binding
         self._arrays = [*(array for _, array in inputs), *(array for array, _ in outputs)]
         self._copies_in = [pair for pair in inputs if pair[0] is not pair[1]]
         self._copies_out = [pair for pair in outputs if pair[0] is not pair[1]]

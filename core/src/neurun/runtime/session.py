@@ -1,103 +1,79 @@
 """`load`, and the Session that it returns."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+from __future__ import annotations
 
-from neurun.compiler.placement import Placement
-from neurun.compiler.plan import Plan
-from neurun.errors import InputError, SettingError, located
-from neurun.frontend import Contents, Source, read_source
-from neurun.ir import Layout, Signature
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from neurun.errors import SettingError, choices
+from neurun.frontend import Source, read_source
+from neurun.ir import Array, Signature
 from neurun.plugin import KernelBuilder, KernelRegistry
-from neurun.runtime.arguments import Ports, as_input
-from neurun.runtime.explanation import explain
-from neurun.runtime.io_description import IODescription
-from neurun.runtime.outputs import Outputs, outputs_named
-from neurun.runtime.specializations import Specializations
-from neurun.runtime.user_tensor import UserTensor
+from neurun.runtime.outputs import UnknownNameError
+from neurun.runtime.program import Program
+from neurun.runtime.runner import Runner
+from neurun.runtime.state import State
 from neurun.settings import Settings
 
-Buffers: TypeAlias = Sequence[Any] | Mapping[str, Any]
 
+class Session(Runner):
+    """A compiled model and its state. It runs the main graph, and `signatures` has the others."""
 
-class Session:
-    """A compiled model. Any number of threads may run it at once."""
+    def __init__(self, program: Program, values: Sequence[Array] | None = None) -> None:
+        self._program = program
+        self.settings = program.settings
+        if values is None:
+            state = State(program.initial_state())
+        else:
+            state = State(dict(zip(program.variables, values, strict=True)))
+        model = program.model
+        signatures = (s for s in model.signatures.values() if s.graph is model.main)
+        main = next(signatures, Signature(model.main, {}, {}))
+        super().__init__(program, state, main, rename=False)
+        self.signatures: Mapping[str, Runner] = _Signatures(program, state)
 
-    def __init__(self, contents: Contents, settings: Settings, kernels: KernelRegistry) -> None:
-        self._recipe = (contents, settings, kernels)
-        self.settings = settings
-        model, label = contents.parse(), contents.label
-        graph = model.main
-        signatures = (s for s in model.signatures.values() if s.graph is graph)
-        signature = next(signatures, Signature(graph, {}, {}))
-        self.inputs = tuple(operand.info for operand in graph.inputs)
-        with located(label):
-            self._specializations = Specializations(graph, settings, kernels)
-        self._latest = self._specializations.recorded
-        derived = self._latest.plan.graph if self._latest else graph
-        self.outputs = tuple(operand.info for operand in derived.outputs)
-        self._input_ports = Ports("input", self.inputs, signature.inputs)
-        self._output_ports = Ports("output", self.outputs, signature.outputs)
-        self._named = outputs_named(tuple(self._output_ports.positions.items()))
+    def reset(self) -> None:
+        """Puts the state back to what it was after `load`."""
+        with self._state.turn:
+            self._state.values = self._program.initial_state()
 
-    def run(self, /, *inputs: Any, **named: Any) -> Outputs:
-        """Runs the model on inputs given by position or by name, and returns new arrays."""
-        if named or len(inputs) != len(self.inputs):
-            inputs = tuple(self._input_ports.in_order(inputs, named))
-        outputs = self._latest.try_run(inputs) if self._latest else None
-        if outputs is None:
-            arrays = list(map(as_input, inputs, self.inputs))
-            self._latest = executable = self._specializations.get(tuple(x.shape for x in arrays))
-            outputs = executable.new_outputs()
-            executable.run(arrays + outputs)
-        return self._named(outputs)
-
-    def bind(
-        self,
-        inputs: Buffers,
-        outputs: Buffers | None = None,
-        layout: Layout | str | Sequence[Layout | str] = Layout.NHWC,
-    ) -> IODescription:
-        """Ties the caller's own buffers to the model; outputs are allocated if none are given.
-
-        `layout` is one for all tensors, or one for each: the inputs' and then the outputs'.
-        """
-        count = len(self.inputs) + len(self.outputs)
-        names: Sequence[Any] = layout if isinstance(layout, list | tuple) else [layout] * count
-        if len(names) != count:
-            raise InputError(f"got {len(names)} layouts for {count} inputs and outputs")
-        layouts = list(map(Layout, names))
-        sources = list(map(UserTensor, self.inputs, _buffers(self._input_ports, inputs), layouts))
-        results = None if outputs is None else _buffers(self._output_ports, outputs)
-        return IODescription(self._specializations, sources, results, layouts[len(sources) :])
-
-    @property
-    def placements(self) -> tuple[Placement, ...]:
-        """Where each op of the file runs, as `explain` shows it."""
-        return self._plan.placements
-
-    def explain(self) -> str:
-        """A table of where each op runs, and why not on an earlier backend.
-
-        It is for the input shapes of the last `run`, or before that for those in the file.
-        """
-        return explain(self._plan)
-
-    @property
-    def _plan(self) -> Plan:
-        if self._latest is None:
-            raise InputError("the file leaves the input's size open; run the model once first")
-        return self._latest.plan
+    def clone(self) -> Session:
+        """Another session with fresh state of its own, which shares the code and the weights."""
+        return Session(self._program)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A pickle holds the model and its settings, and compiles again where it is opened."""
-        return Session, self._recipe
+        with self._state.turn:
+            return Session, (self._program, list(self._state.values.values()))
 
 
-def _buffers(ports: Ports, buffers: Buffers) -> list[Any]:
-    if isinstance(buffers, Mapping):
-        return ports.in_order((), buffers)
-    return ports.in_order(buffers if isinstance(buffers, list | tuple) else [buffers], {})
+class _Signatures(Mapping[str, Runner]):
+    """Each compiles when it is first asked for."""
+
+    def __init__(self, program: Program, state: State) -> None:
+        self._program = program
+        self._state = state
+        self._runners: dict[str, Runner] = {}
+
+    def __getitem__(self, key: str) -> Runner:
+        if key not in self._runners:
+            if key not in self:
+                way_out = choices(str(key), self) if self else "the model has none"
+                raise UnknownNameError(f"no signature is named {key!r}; {way_out}")
+            signature = self._program.model.signatures[key]
+            self._runners[key] = Runner(self._program, self._state, signature, rename=True)
+        return self._runners[key]
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._program.model.signatures
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._program.model.signatures)
+
+    def __len__(self) -> int:
+        return len(self._program.model.signatures)
+
+    def __repr__(self) -> str:
+        return f"<signatures {list(self)}>"
 
 
 def load(
@@ -107,7 +83,7 @@ def load(
     threads: int | None = None,
     kernels: Mapping[str, Callable[..., Any] | KernelBuilder] | None = None,
 ) -> Session:
-    """Compiles a .tflite model, given as a path or as bytes.
+    """Compiles a .tflite or .circle model, or an nnpackage, given as a path or as bytes.
 
     `backends` and `threads` override NEURUN_BACKENDS and NEURUN_NUM_THREADS. `kernels` supplies
     custom ops by id, and wins over installed plugins.
@@ -116,4 +92,4 @@ def load(
         raise SettingError("kernels must be a mapping from custom op ids to functions")
     contents = read_source(model)
     settings = Settings.read(backends, threads, contents.config)
-    return Session(contents, settings, KernelRegistry(kernels))
+    return Session(Program(contents, settings, KernelRegistry(kernels)))

@@ -1,91 +1,96 @@
 """The executables of one graph, compiled on demand for each set of input shapes."""
 
+from __future__ import annotations
+
 import os
 import threading
 from collections import OrderedDict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeAlias
 
 from neurun.compiler.pipeline import Compiler
-from neurun.compiler.plan import Plan
 from neurun.errors import InputError, ModelError
-from neurun.ir import Graph, OperandInfo, Shape
-from neurun.plugin import KernelRegistry
+from neurun.ir import Array, Graph, Shape
+from neurun.runtime.control_flow import ControlFlow
 from neurun.runtime.executable import Executable
-from neurun.settings import Settings
+
+Shapes: TypeAlias = tuple[Shape, ...]
 
 MAX_SHAPES = 16
+# A graph gets backends' full effort for its first few shapes. After those, a shape has to show
+# that it comes back, as otherwise each run of a growing loop would wait for a compiler.
+TRUSTED_INNER_SHAPES = 2
+USES_TO_SETTLE = 3
 
 # Backends compile one graph at a time, and a fork never lands in the middle of that.
-_compiling = threading.RLock()
+compiling = threading.RLock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=_compiling.acquire,
-        after_in_parent=_compiling.release,
-        after_in_child=_compiling.release,
+        before=compiling.acquire,
+        after_in_parent=compiling.release,
+        after_in_child=compiling.release,
     )
+
+
+@dataclass
+class _Kept:
+    executable: Executable
+    uses_left: int | None  # before it is compiled in full; None once it is
 
 
 class Specializations:
-    """Keeps the executable for the recorded shapes, and the most recently used of the others."""
+    """Keeps the most recently used."""
 
-    recorded: Executable | None = None  # None if the graph cannot take the file's placeholders
+    latest: Executable | None = None
 
-    def __init__(self, graph: Graph, settings: Settings, kernels: KernelRegistry) -> None:
-        self._inputs = graph.inputs
-        self._recorded_shapes = tuple(operand.shape for operand in graph.inputs)
-        self._others: OrderedDict[tuple[Shape, ...], Executable] = OrderedDict()
-        with _compiling:
-            self._compiler = Compiler(graph, settings, kernels)
+    def __init__(self, compiler: Compiler, graph: Graph, trusted: int) -> None:
+        self.graph = graph
+        self._compiler = compiler
+        self._trusted = trusted
+        self._kept: OrderedDict[Shapes, _Kept] = OrderedDict()
+
+    def call(self, arrays: Sequence[Array]) -> list[Array]:
+        """The graph's outputs, for checked inputs. They may be inputs, constants, or repeats."""
+        part: Specializations | None = self
+        values = list(arrays)
+        while part:
             try:
-                self.recorded = Executable(self._compiler.compile(self._recorded_shapes))
-            except ModelError:
-                if not any(_has_open_size(operand.info) for operand in graph.inputs):
-                    raise
+                executable = part.get(tuple([array.shape for array in values]))
+            except ModelError as error:
+                raise InputError(str(error)) from None  # it is this run's shapes that do not suit
+            values, part = executable.call(values), executable.rest
+        return values
 
-    def get(self, shapes: tuple[Shape, ...]) -> Executable:
-        if self.recorded and shapes == self._recorded_shapes:
-            return self.recorded
+    def get(self, shapes: Shapes, settled: bool = False) -> Executable:
+        """`settled` says that the shapes will come again."""
         try:  # without the lock, which another session may hold for seconds
-            self._others.move_to_end(shapes)
-            return self._others[shapes]
+            self._kept.move_to_end(shapes)
+            kept = self._kept[shapes]
         except KeyError:
-            pass
-        with _compiling:
-            executable = self._others.get(shapes) or self._compile(shapes)
-            self._others[shapes] = executable
-            if len(self._others) > MAX_SHAPES:
-                self._others.popitem(last=False)
-            return executable
+            kept = self._keep(shapes, settled or self._trusted > 0)
+        if kept.uses_left is not None:
+            kept.uses_left -= 1
+            if settled or kept.uses_left <= 0:
+                kept = self._keep(shapes, in_full=True)
+        self.latest = kept.executable
+        return kept.executable
 
-    def _compile(self, shapes: tuple[Shape, ...]) -> Executable:
-        pairs = list(zip((operand.info for operand in self._inputs), shapes, strict=True))
-        changed = [(info, shape) for info, shape in pairs if shape != info.shape] or pairs
-        complaint = "; ".join(f"input {x} cannot have shape {list(s)}" for x, s in changed)
-        if any(len(shape) != len(info.shape) for info, shape in changed):
-            raise InputError(f"{complaint}: the number of axes differs")
-        try:
-            plan = self._compiler.compile(shapes)
-        except ModelError as error:
-            raise InputError(f"{complaint}: {error}") from None
-        if self.recorded and any(_spills(*change, self.recorded.plan, plan) for change in changed):
-            raise InputError(f"{complaint}: the model would take one image for several; resize it")
-        return Executable(plan)
+    def _keep(self, shapes: Shapes, in_full: bool) -> _Kept:
+        with compiling:
+            kept = self._kept.get(shapes)
+            if kept is None or (in_full and kept.uses_left is not None):
+                kept = _Kept(self._compile(shapes, in_full), None if in_full else USES_TO_SETTLE)
+                self._trusted -= 1
+                self._kept[shapes] = kept
+                if len(self._kept) > MAX_SHAPES:
+                    self._kept.popitem(last=False)
+            return kept
 
-
-def _has_open_size(info: OperandInfo) -> bool:
-    """Besides the batch, for which the placeholder 1 suits any sound graph."""
-    return any(axis > 0 or len(info.shape) == 1 for axis in info.open_axes)
-
-
-def _spills(image: OperandInfo, shape: Shape, recorded: Plan, resized: Plan) -> bool:
-    """Whether a model made for one image size turns the extra pixels into extra batch entries.
-
-    A classifier that ends in a fixed pool and a reshape to [-1, classes] does that.
-    """
-    if len(shape) != 4 or all(
-        shape[i] == image.shape[i] or i in image.open_axes for i in (1, 2, 3)
-    ):
-        return False
-    return any(
-        old.shape[:1] == image.shape[:1] and new.shape[:1] not in (old.shape[:1], shape[:1])
-        for old, new in zip(recorded.graph.outputs, resized.graph.outputs, strict=True)
-    )
+    def _compile(self, shapes: Shapes, in_full: bool) -> Executable:
+        compiler = self._compiler if in_full else self._compiler.for_passing_shapes()
+        inner = partial(Specializations, trusted=TRUSTED_INNER_SHAPES)
+        core = ControlFlow(partial(inner, compiler.for_subgraphs()))
+        plan = compiler.compile(self.graph, shapes, core)
+        return Executable(plan, inner(compiler, plan.rest) if plan.rest else None)

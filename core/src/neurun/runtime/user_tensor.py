@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from neurun.errors import InputError
-from neurun.ir import Array, Layout, OperandInfo
+from neurun.ir import STRING, Array, Layout, OperandInfo
 from neurun.runtime.arguments import as_array
 
 
@@ -29,36 +29,47 @@ class UserTensor:
         """Switches to an array of the tensor's dtype, or to raw bytes with room for the tensor.
 
         An array has a shape of its own, which may resize an input. Flat and raw memory take the
-        shape that the model expects.
+        shape that the model expects. For a dynamic output, any memory is a capacity.
         """
         info, array = self._expected, as_array(buffer, self._expected)
-        if isinstance(buffer, list | tuple) or array.dtype.kind == "O":
+        if isinstance(buffer, list | tuple) or (array.dtype == STRING and array is not buffer):
             raise InputError(f"{type(buffer).__name__} has no memory to bind to {info}")
-        if _is_raw(buffer, array):
-            if array.size < info.nbytes:
+        if _is_raw(buffer, array) and info.dtype != STRING:
+            needed = array.size // info.dtype.itemsize if info.dynamic else info.size
+            if array.size < needed * info.dtype.itemsize:
                 raise InputError(f"{info} needs {info.nbytes} bytes; the buffer has {array.size}")
-            array = array[: info.nbytes].view(info.dtype)
+            array = array[: needed * info.dtype.itemsize].view(info.dtype)
         if not np.can_cast(array.dtype, info.dtype, "equiv"):
             raise InputError(f"{info} cannot be bound to a buffer of {array.dtype}")
         if self._writable and not array.flags.writeable:
             raise InputError(f"the buffer for output {info} is read-only")
-        if array.ndim != len(info.shape):
+        shaped = array
+        if array.ndim != len(info.shape) and not info.dynamic:
             if array.shape != (info.size,):
                 raise InputError(f"{info} cannot be bound to a buffer of shape {list(array.shape)}")
-            array = array.reshape(self._layout.arrange(info.shape))
-        self._given = buffer
-        self._buffer = array
-        self.nhwc = self._layout.as_nhwc(array)
+            shaped = array.reshape(self._layout.arrange(info.shape))
+        self._given, self.capacity = buffer, array
+        self._show(shaped)
 
-    def expect(self, info: OperandInfo) -> None:
-        """Tells an output its shape, which flat or raw memory then takes."""
+    def expect(self, info: OperandInfo, buffer: Any = None) -> None:
+        """Tells an output its shape, which flat or raw memory then takes, as does a capacity."""
         self._expected = info
-        self.set_buffer(self._given)
-        if self.nhwc.shape != info.shape:
+        self.set_buffer(self._given if buffer is None else buffer)
+        shape, memory = self._layout.arrange(info.shape), self.capacity
+        if self.buffer.shape == shape:
+            return
+        if not info.dynamic or not memory.flags.c_contiguous:
             raise InputError(
                 f"output {info} in {self.layout.value} needs a buffer of shape "
-                f"{list(self.layout.arrange(info.shape))}, not {list(self.buffer.shape)}"
+                f"{list(shape)}, not {list(self.buffer.shape)}"
             )
+        if memory.size < info.size:
+            raise InputError(f"output {info} does not fit its buffer of {memory.size} elements")
+        self._show(memory.reshape(-1)[: info.size].reshape(shape))
+
+    def _show(self, array: Array) -> None:
+        self._buffer = array
+        self.nhwc = self._layout.as_nhwc(array)
 
     @property
     def buffer(self) -> Array:

@@ -11,7 +11,14 @@ from neurun_cpu.native.program import Program
 from neurun_cpu.reference import ReferenceBackend
 
 
+class _Uncompiled(ReferenceBackend):
+    def method(self, node: Node) -> str:
+        return "NumPy, while shapes keep changing"
+
+
 class CpuBackend(StageGenerator):
+    runs_dynamic_nodes = True  # with NumPy
+
     def __init__(self, context: CompileContext) -> None:
         self._context = context
         self._target = choose_target(os.environ.get("NEURUN_CPU_TARGET", "").strip())
@@ -23,6 +30,9 @@ class CpuBackend(StageGenerator):
 
     def method(self, node: Node) -> str:
         return f"compiled for {self._target.name}" if has_kernel(node) else "NumPy"
+
+    def for_passing_shapes(self) -> StageGenerator:
+        return _Uncompiled()
 
     def generate(self, region: Region) -> Stage:
         if not has_kernel(region.nodes[0]):

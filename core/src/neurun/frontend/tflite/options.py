@@ -61,6 +61,7 @@ _RENAMED = {
     "activation": "FusedActivationFunction",
     "window": "StrideH",  # and its neighbours
     "kernel": "FilterHeight",  # and its neighbour
+    "If.otherwise": "ElseSubgraphIndex",
     "FullyConnected.keep_dims": "KeepNumDims",
     "StridedSlice.end_is_length": "Offset",
 }

@@ -9,6 +9,7 @@ from neurun.ir.ops.misc import *
 from neurun.ir.ops.movement import *
 from neurun.ir.ops.recurrent import *
 from neurun.ir.ops.reduction import *
+from neurun.ir.ops.resources import *
 from neurun.ir.ops.special import *
 
 BUILTINS: dict[str, type[Op]] = {

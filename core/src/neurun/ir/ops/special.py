@@ -1,4 +1,4 @@
-"""Ops that no backend is asked to run."""
+"""Ops that the format does not define."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,7 +7,8 @@ from typing import Any
 from flatbuffers import flexbuffers
 
 from neurun.ir.graph import Node, Op
-from neurun.ir.operand import Shape
+from neurun.ir.operand import Array, Shape
+from neurun.ir.ops.checks import require_same_dtype
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,20 @@ class NOP(Op):
 
     def output_shapes(self, node: Node) -> list[Shape]:
         return []
+
+
+class Identity(Op):
+    """The same bytes. It is left in a graph only where they get another quantisation."""
+
+    def output_shapes(self, node: Node) -> list[Shape]:
+        require_same_dtype(node.data, node.output)
+        return [node.data.shape]
+
+    def can_evaluate(self, node: Node) -> bool:
+        return True
+
+    def evaluate(self, node: Node, *inputs: Array) -> Array:
+        return inputs[0]
 
 
 @dataclass(frozen=True)

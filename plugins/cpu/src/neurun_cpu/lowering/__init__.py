@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from neurun.ir import Node, Op, ops
 from neurun.plugin import Region, WeightStore
 from neurun_cpu.codegen.targets import Target
@@ -34,6 +36,7 @@ def has_kernel(node: Node) -> bool:
     return type(node.op) in RULES and in_limits(node)
 
 
+@np.errstate(all="ignore")  # a weight may be NaN or infinite
 def lower(region: Region, target: Target, weights: WeightStore) -> list[list[Kernel]]:
     """Steps to run in order. The kernels of one step do not depend on each other."""
     region = hoist_strides(region)

@@ -1,0 +1,138 @@
+"""One way into a model: its main graph, or a signature."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+from neurun.compiler.placement import Placement
+from neurun.errors import InputError
+from neurun.ir import Array, Layout, OperandInfo, Shape, Signature
+from neurun.runtime.arguments import Ports, as_input
+from neurun.runtime.executable import Executable
+from neurun.runtime.explanation import explain, placements
+from neurun.runtime.io_description import Binding, IODescription
+from neurun.runtime.outputs import Outputs, outputs_named
+from neurun.runtime.program import Program
+from neurun.runtime.state import State
+from neurun.runtime.user_tensor import UserTensor
+
+Buffers: TypeAlias = Sequence[Any] | Mapping[str, Any]
+
+
+class Runner:
+    """Any number of threads may run it at once. Runs that use state take turns."""
+
+    def __init__(self, program: Program, state: State, signature: Signature, rename: bool) -> None:
+        graph = signature.graph
+        self._state = state
+        self._entry = entry = program.entry(graph, state.values)
+        self._has_state = bool(entry.reads or entry.writes)
+        inputs, outputs = ([x.info for x in xs] for xs in (graph.inputs, graph.outputs))
+        if entry.recorded:
+            outputs = _derived(outputs, entry.recorded)
+        self._input_ports = Ports("input", inputs, signature.inputs, rename)
+        self._output_ports = Ports("output", outputs, signature.outputs, rename)
+        self.inputs, self.outputs = self._input_ports.infos, self._output_ports.infos
+        self._named = outputs_named(tuple(self._output_ports.positions.items()))
+
+    def run(self, /, *inputs: Any, **named: Any) -> Outputs:
+        """Runs the model on inputs given by position or by name, and returns new arrays."""
+        if named or len(inputs) != len(self.inputs):
+            inputs = tuple(self._input_ports.in_order(inputs, named))
+        if self._has_state:
+            return self._named(self._run_in_turn(inputs))
+        latest = self._entry.latest
+        outputs = latest.try_run(inputs) if latest and latest.is_plain else None
+        return self._named(self._run_checked(inputs, []) if outputs is None else outputs)
+
+    def _run_in_turn(
+        self, inputs: Sequence[Any], deliver: Callable[[list[Array]], None] | None = None
+    ) -> list[Array]:
+        """The state moves on only once the run has succeeded, and `deliver` has too."""
+        entry, count = self._entry, len(self.outputs)
+        with self._state.turn:
+            values, latest = self._state.values, entry.latest
+            state = [values[variable] for variable in entry.reads]
+            results = latest.try_run([*inputs, *state]) if latest and latest.is_plain else None
+            if results is None:
+                results = self._run_checked(inputs, state)
+            if deliver:
+                deliver(results[:count])
+            values.update(zip(entry.writes, results[count:], strict=True))
+        return results[:count]
+
+    def _run_checked(self, inputs: Sequence[Any], state: list[Array]) -> list[Array]:
+        arrays = [*map(as_input, inputs, self.inputs), *state]
+        results, taken = self._entry.call(arrays), set(map(id, arrays))
+        for i, array in enumerate(results):  # each must be the only user of its memory
+            if id(array) in taken or not array.flags.writeable:
+                results[i] = array.copy()
+            taken.add(id(array))
+        return results
+
+    def bind(
+        self,
+        inputs: Buffers,
+        outputs: Buffers | None = None,
+        layout: Layout | str | Sequence[Layout | str] = Layout.NHWC,
+    ) -> IODescription:
+        """Ties the caller's own buffers to the model; outputs are allocated if none are given.
+
+        `layout` is one for all tensors, or one for each: the inputs' and then the outputs'.
+        """
+        count = len(self.inputs) + len(self.outputs)
+        names: Sequence[Any] = layout if isinstance(layout, list | tuple) else [layout] * count
+        if len(names) != count:
+            raise InputError(f"got {len(names)} layouts for {count} inputs and outputs")
+        layouts = list(map(Layout, names))
+        sources = list(map(UserTensor, self.inputs, _buffers(self._input_ports, inputs), layouts))
+        results = None if outputs is None else _buffers(self._output_ports, outputs)
+        return IODescription(self._binding, sources, results, layouts[len(sources) :])
+
+    def _binding(self, shapes: Sequence[Shape]) -> Binding:
+        state = [self._state.values[variable].shape for variable in self._entry.reads]
+        executable = self._entry.get((*shapes, *state), settled=True)
+        infos = _derived(self.outputs, executable)
+        if self._has_state:
+            return Binding(infos, None, self._run_in_turn)
+
+        def run(inputs: Sequence[Array], deliver: Callable[[list[Array]], None]) -> None:
+            deliver(self._run_checked(inputs, []))
+
+        return Binding(infos, executable.run if executable.is_plain else None, run)
+
+    @property
+    def placements(self) -> tuple[Placement, ...]:
+        """Where each op runs, as `explain` shows it."""
+        return placements(self._latest)
+
+    def explain(self) -> str:
+        """A table of where each op runs, and why not on an earlier backend.
+
+        It is for the shapes of the last run, or before that for those in the file.
+        """
+        return explain(self._latest)
+
+    @property
+    def _latest(self) -> Executable:
+        if self._entry.latest is None:
+            raise InputError("the file leaves the input's size open; run the model once first")
+        return self._entry.latest
+
+
+def _derived(outputs: Sequence[OperandInfo], executable: Executable) -> list[OperandInfo]:
+    """With the shapes that the plan gives them, or marked as dynamic."""
+    plan = executable.plan
+    known = {x: x.shape for x in plan.results if not x.info.dynamic}
+    results = plan.rest.outputs if plan.rest else plan.results
+    shapes = [x.shape if x.is_constant else known.get(x) for x in results]
+    return [
+        replace(info, shape=info.shape if shape is None else shape, dynamic=shape is None)
+        for info, shape in zip(outputs, shapes, strict=False)
+    ]
+
+
+def _buffers(ports: Ports, buffers: Buffers) -> list[Any]:
+    if isinstance(buffers, Mapping):
+        return ports.in_order((), buffers)
+    return ports.in_order(buffers if isinstance(buffers, list | tuple) else [buffers], {})
