@@ -32,6 +32,24 @@ class Sweep(NamedTuple):
         """One window that covers the axis."""
         return Sweep(size, kernel=size, stride=1, dilation=1, before=0, after=0, output=1)
 
+    @staticmethod
+    def along(
+        side: str, size: int, kernel: int, stride: int, dilation: int, padding: Padding | Pair
+    ) -> Sweep:
+        """`side` names the axis, for errors."""
+        span = (kernel - 1) * dilation + 1
+        if isinstance(padding, tuple):
+            before, after = padding
+        elif padding is Padding.SAME:
+            total = max((-(-size // stride) - 1) * stride + span - size, 0)
+            before, after = total // 2, total - total // 2
+        else:
+            before, after = 0, 0
+        padded = before + size + after
+        if padded < span:
+            raise ModelError(f"a window of {side} {span} does not fit an input of {side} {size}")
+        return Sweep(size, kernel, stride, dilation, before, after, (padded - span) // stride + 1)
+
 
 @dataclass(frozen=True)
 class Window:
@@ -51,17 +69,6 @@ class Window:
         return self._sweep(0, image[1], kernel[0]), self._sweep(1, image[2], kernel[1])
 
     def _sweep(self, axis: int, size: int, kernel: int) -> Sweep:
-        stride, dilation = self.strides[axis], self.dilations[axis]
-        span = (kernel - 1) * dilation + 1
-        if isinstance(self.padding, tuple):
-            before, after = self.padding[axis]
-        elif self.padding is Padding.SAME:
-            total = max((-(-size // stride) - 1) * stride + span - size, 0)
-            before, after = total // 2, total - total // 2
-        else:
-            before, after = 0, 0
-        padded = before + size + after
-        if padded < span:
-            side = ("height", "width")[axis]
-            raise ModelError(f"a window of {side} {span} does not fit an input of {side} {size}")
-        return Sweep(size, kernel, stride, dilation, before, after, (padded - span) // stride + 1)
+        padding = self.padding[axis] if isinstance(self.padding, tuple) else self.padding
+        side = ("height", "width")[axis]
+        return Sweep.along(side, size, kernel, self.strides[axis], self.dilations[axis], padding)

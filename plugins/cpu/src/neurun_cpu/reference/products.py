@@ -9,10 +9,12 @@ _EXACT_DEPTH = 256  # float32 holds any sum of this many products of 8-bit steps
 
 
 def product(rows: Array, weights: Array) -> Array:
-    """[..., m, depth] by [..., units, depth] gives float64 [..., m, units], exact for integers.
+    """[..., m, depth] by [..., units, depth] gives [..., m, units], as floats.
 
-    Float32 `rows` say that both sides are integers from -255 to 255, which is twice as quick.
+    It is exact for integers. Those of float32 `rows`, and their weights, must be within 255 of 0.
     """
+    if weights.dtype == rows.dtype:
+        return np.asarray(rows @ weights.mT)
     units, depth = weights.shape[-2:]
     batch = np.broadcast_shapes(rows.shape[:-2], weights.shape[:-2])
     sums = np.zeros((*batch, rows.shape[-2], units))

@@ -1,15 +1,21 @@
-"""Between real numbers and the integers that stand for them."""
+"""Between real numbers and the ways in which a file stores them."""
 
 from neurun.ir import Array, Node, ops
 from neurun_cpu.reference.checks import one_scale_each
 from neurun_cpu.reference.fixed_point import Multiplier, centered, stored
-from neurun_cpu.reference.registry import FLOAT32, FLOATS, Q8, QUANTIZED, evaluates, implements
+from neurun_cpu.reference.linear.layer import LAYER_FLOATS
+from neurun_cpu.reference.registry import FLOATS, Q8, QUANTIZED, evaluates, implements
 
-evaluates(ops.Quantize, types=FLOAT32)
-evaluates(ops.Dequantize, types=FLOATS | QUANTIZED)
+_FLOAT8 = {"float8_e4m3fn", "float8_e5m2"}
+
+evaluates(ops.Quantize, types=LAYER_FLOATS)
+evaluates(ops.Dequantize, types=FLOATS | _FLOAT8 | QUANTIZED | {"quint16", "qint32"})
+evaluates(ops.Densify, types=LAYER_FLOATS | Q8 | {"int8"})
 
 
-@implements(ops.Quantize, types=Q8, reject=lambda n: one_scale_each(n, n.data, n.output))
+@implements(
+    ops.Quantize, types=QUANTIZED | {"qint32"}, reject=lambda n: one_scale_each(n, n.data, n.output)
+)
 def requantize(node: Node, values: Array) -> Array:
     rescale = Multiplier.nearest(node.data.quantization.scale / node.output.quantization.scale)
     return stored(rescale.times(centered(values, node.data)), node.output)

@@ -1,13 +1,16 @@
-"""Ops that multiply by weights. Their inputs are (data, weights, optional bias)."""
+"""Convolutions. Their inputs are (data, weights, optional bias)."""
 
 from dataclasses import dataclass, field
 
-from neurun.errors import ModelError, UnsupportedError
+from neurun.errors import ModelError
 from neurun.ir.activation import Activation
 from neurun.ir.graph import Node, Op
 from neurun.ir.operand import Shape
 from neurun.ir.ops.checks import require_rank
-from neurun.ir.window import Sweep, Window
+from neurun.ir.ops.linear.weights import count_filters
+from neurun.ir.window import Padding, Sweep, Window
+
+__all__ = ["Conv2D", "Conv3D", "Convolution", "DepthwiseConv2D"]
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,7 @@ class Convolution(Op):
     activation: Activation = Activation.NONE
     # Of the input, if known. Without it, the wrong channels could pass for groups or a multiplier.
     channels: int | None = None
+    quantized_bias_type: int = 0  # the format's code for the type of 16-bit data's sums
 
     def sweeps(self, node: Node) -> tuple[Sweep, Sweep]:
         return self.window.sweeps(node.inputs[0].shape, node.inputs[1].shape[1:3])
@@ -45,7 +49,7 @@ class Conv2D(Convolution):
 
     def output_shapes(self, node: Node) -> list[Shape]:
         self._check_image(node)
-        (image, weights), units = node.inputs[:2], _units(node, weights_axis=0)
+        (image, weights), units = node.inputs[:2], count_filters(node, axis=0)
         if not (_divides(weights.shape[3], image.shape[3]) and _divides(self.groups(node), units)):
             raise ModelError(f"weights {weights} do not suit {image.shape[3]} channels")
         return [self._output_shape(node, units)]
@@ -62,54 +66,50 @@ class DepthwiseConv2D(Convolution):
 
     def output_shapes(self, node: Node) -> list[Shape]:
         self._check_image(node)
-        (image, weights), units = node.inputs[:2], _units(node, weights_axis=3)
+        (image, weights), units = node.inputs[:2], count_filters(node, axis=3)
         if weights.shape[0] != 1 or not _divides(image.shape[3], units):
             raise ModelError(f"weights {weights} do not suit {image.shape[3]} channels")
         return [self._output_shape(node, units)]
 
 
 @dataclass(frozen=True)
-class FullyConnected(Op):
-    """Weights are [units, depth]. The input is read as rows of `depth` values."""
+class Volumetric(Op):
+    """An op whose window also slides along the depth of NDHWC data."""
 
-    builtin = "FULLY_CONNECTED"
-    required_inputs = 2
     optional_inputs = 1
 
+    window: Window = field(default_factory=Window)
     activation: Activation = Activation.NONE
-    keep_dims: bool = False
-    flattens: bool = False  # rows need not be the input's last axis
-    weights_format: int = 0
+    stride_d: int = 1
+    dilation_d_factor: int = 1
+
+    def _sweeps_over(self, volume: Shape, kernel: Shape) -> tuple[Sweep, ...]:
+        steps, padding = (self.stride_d, self.dilation_d_factor), self.window.padding
+        if min(steps) < 1:
+            raise ModelError(f"its stride and dilation in depth, {steps}, must be positive")
+        padding = padding if isinstance(padding, Padding) else Padding.VALID
+        depth = Sweep.along("depth", volume[1], kernel[0], *steps, padding)
+        return depth, *self.window.sweeps(volume[1:], kernel[1:3])
+
+
+class Conv3D(Volumetric):
+    """Weights are [depth, height, width, input channels, output channels]."""
+
+    builtin = "CONV_3D"
+    required_inputs = 2
+
+    def sweeps(self, node: Node) -> tuple[Sweep, ...]:
+        return self._sweeps_over(node.data.shape, node.inputs[1].shape)
 
     def output_shapes(self, node: Node) -> list[Shape]:
-        data, weights = node.inputs[:2]
-        require_rank(weights, 2)
-        if self.weights_format:
-            raise UnsupportedError("its weights are stored shuffled")
-        units, depth = _units(node, weights_axis=0), weights.shape[1]
-        if self.flattens and not self.keep_dims:
-            fits = data.info.size % depth == 0
-        else:
-            fits = data.shape[-1:] == (depth,)
-        if not fits:
-            raise ModelError(f"its weights take rows of {depth} values, not {list(data.shape)}")
-        rows = data.shape[:-1] if self.keep_dims else (data.info.size // depth,)
-        return [(*rows, units)]
+        volume, weights = node.inputs[:2]
+        require_rank(volume, 5)
+        require_rank(weights, 5)
+        units = count_filters(node, axis=4)
+        if weights.shape[3] != volume.shape[4]:
+            raise ModelError(f"weights {weights} do not suit {volume.shape[4]} channels")
+        return [(volume.shape[0], *(sweep.output for sweep in self.sweeps(node)), units)]
 
 
 def _divides(part: int, whole: int) -> bool:
     return part > 0 and whole % part == 0
-
-
-def _units(node: Node, weights_axis: int) -> int:
-    """The number of output channels, once the weights, their scales and the bias agree on it."""
-    weights, bias = node.inputs[1], node.optional_input(2)
-    units = weights.shape[weights_axis]
-    if weights.info.size == 0:
-        raise ModelError(f"weights {weights} are empty")
-    if bias and bias.info.size != units:
-        raise ModelError(f"bias {bias} must have {units} values")
-    quantization = weights.info.quantization
-    if quantization and quantization.per_channel and quantization.axis != weights_axis:
-        raise ModelError(f"weights {weights} must be quantised along axis {weights_axis}")
-    return units

@@ -1,0 +1,25 @@
+"""What the shape rules of ops with weights share. The weights are always the second input."""
+
+from neurun.errors import ModelError
+from neurun.ir.graph import Node
+
+
+def count_units(node: Node, axis: int, bias_input: int = 2) -> int:
+    """The number of output channels, once the weights, their scales and the bias agree on it."""
+    weights, bias = node.inputs[1], node.optional_input(bias_input)
+    units = weights.shape[axis]
+    if bias and bias.info.size != units:
+        raise ModelError(f"bias {bias} must have {units} values")
+    quantization = weights.info.quantization
+    if quantization and len(quantization.scales) > 1 and quantization.axis != axis:
+        raise ModelError(f"weights {weights} must be quantised along axis {axis}")
+    if quantization and not quantization.suits(weights.shape):
+        raise ModelError(f"weights {weights} do not suit their {quantization}")
+    return units
+
+
+def count_filters(node: Node, axis: int, bias_input: int = 2) -> int:
+    """`count_units` for a convolution, which needs at least one tap and one channel."""
+    if node.inputs[1].info.size == 0:
+        raise ModelError(f"weights {node.inputs[1]} are empty")
+    return count_units(node, axis, bias_input)
