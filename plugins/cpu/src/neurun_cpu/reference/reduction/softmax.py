@@ -1,83 +1,111 @@
-"""Softmax. The quantised form is all in fixed point; Qm means m integer bits in an int32."""
+"""Softmax and its logarithm, on floats and on 8 bits. Qm means m integer bits in an int32."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from neurun.ir import Array, Node, NodeOf, ops
-from neurun_cpu.reference.checks import output_like_data
-from neurun_cpu.reference.fixed_point import INT32_MAX, Multiplier, high_product, shift_right
-from neurun_cpu.reference.registry import FLOAT32, Q8, implements
+from neurun.ir import Array, NodeOf, ops
+from neurun_cpu.reference.checks import one_scale_each, output_like_data
+from neurun_cpu.reference.fixed_functions import (
+    bit_length,
+    exp_of_negative,
+    fixed,
+    one_over_one_plus,
+    product,
+    reciprocal,
+    saturated,
+)
+from neurun_cpu.reference.fixed_point import INT32_MAX, Multiplier, shift_right, stored
+from neurun_cpu.reference.reduction.normalization import foreign_coding, foreign_output
+from neurun_cpu.reference.registry import FLOAT32, Q8, implements, per_node
 
 _DIFFERENCE_BITS = 5
 _SUM_BITS = 12
 
 
-def reject(node: Node) -> str | None:
-    """The format fixes a quantised output's scale and zero point, and the kernels rely on that."""
-    output = node.output
-    if (reason := output_like_data(node)) or not output.is_quantized:
-        return reason
-    lowest, found = np.iinfo(output.dtype).min, output.quantization
-    # Some files say 1/255, which is the same to within a step.
-    if found.zero_point == lowest and math.isclose(found.scale, 1 / 256, rel_tol=1 / 250):
-        return None
-    return f"its output needs scale 1/256 and zero point {lowest}, not {found}"
-
-
-@implements(ops.Softmax, types=FLOAT32 | Q8, reject=reject)
+@implements(ops.Softmax, types=FLOAT32 | {"float16"}, reject=output_like_data)
 def softmax(node: NodeOf[ops.Softmax], logits: Array) -> Array:
-    if logits.size == 0:
-        return logits
-    if node.output.is_quantized:
-        return _quantized(node, logits.astype(np.int64))
-    powers = np.exp((logits.astype(np.float64) - logits.max(-1, keepdims=True)) * node.op.beta)
-    return np.asarray(powers / powers.sum(-1, keepdims=True), np.float32)
+    powers = np.exp(_from_peak(logits, node.op.beta))
+    return np.asarray(powers / powers.sum(-1, keepdims=True), logits.dtype)
 
 
-def _quantized(node: NodeOf[ops.Softmax], logits: Array) -> Array:
-    one = 2 ** (31 - _DIFFERENCE_BITS)
-    to_q5 = Multiplier.nearest(
-        min(node.op.beta * node.inputs[0].quantization.scale * one, INT32_MAX)
-    )
-    radius = math.floor((2**_DIFFERENCE_BITS - 1) * one / 2 ** int(to_q5.exponent))
-    differences = logits - logits.max(-1, keepdims=True)
-    powers = _exp_of_negative(to_q5.times(np.maximum(differences, -radius)))
-    powers[differences < -radius] = 0
+@implements(ops.LogSoftmax, types=FLOAT32, reject=output_like_data)
+def log_softmax(node: NodeOf[ops.LogSoftmax], logits: Array) -> Array:
+    differences = _from_peak(logits)
+    return np.asarray(differences - np.log(np.exp(differences).sum(-1, keepdims=True)), np.float32)
 
+
+def _from_peak(logits: Array, beta: float = 1) -> Array:
+    scaled = np.multiply(logits, beta, dtype=np.float64)
+    return np.asarray(scaled - scaled.max(-1, keepdims=True, initial=-np.inf))
+
+
+def gaps_below_peak(logits: Array) -> Array:
+    """How many steps each quantised value is below the highest of its row."""
+    peaks = logits.max(-1, keepdims=True, initial=np.iinfo(logits.dtype).min)
+    return np.asarray(np.subtract(peaks, logits, dtype=np.int64))
+
+
+def _reject_8_bits(node: NodeOf[ops.Softmax]) -> str | None:
+    if node.output.dtype == np.int16:
+        return one_scale_each(node, node.data, node.output) or foreign_coding(node)
+    return foreign_output(node)
+
+
+@implements(ops.Softmax, types=Q8, reject=_reject_8_bits)
+def softmax_8_bits(node: NodeOf[ops.Softmax], logits: Array) -> Array:
+    powers = _tables(node).powers[gaps_below_peak(logits)]
+    sums, sum_bits = _sums(powers)
+    mantissas, exponents = reciprocal(sums)
+    excess_bits = sum_bits - exponents - 8 * node.output.dtype.itemsize
+    return stored(shift_right(product(mantissas, powers), excess_bits), node.output)
+
+
+@implements(ops.LogSoftmax, types=Q8, reject=foreign_output)
+def log_softmax_8_bits(node: NodeOf[ops.LogSoftmax], logits: Array) -> Array:
+    tables, gaps = _tables(node), gaps_below_peak(logits)
+    results = tables.differences[gaps] - _log(*_sums(tables.powers[gaps]))
+    return stored(shift_right(results, 31 - _DIFFERENCE_BITS - 4), node.output)
+
+
+class _Tables(NamedTuple):
+    """By the gap below the peak. A gap too wide for Q5 counts as infinite."""
+
+    differences: Array  # Q5
+    powers: Array  # Q0
+
+
+@per_node
+def _tables(node: NodeOf[ops.Normalization]) -> _Tables:
+    beta = node.op.beta if isinstance(node.op, ops.Softmax) else 1
+    one = fixed(1, _DIFFERENCE_BITS)
+    to_q5 = Multiplier.nearest(min(beta * node.data.quantization.scale * one, INT32_MAX))
+    gaps = np.arange(256)
+    fits = gaps <= (2**_DIFFERENCE_BITS - 1) * one / 2.0**to_q5.exponent
+    differences = np.where(fits, to_q5.times(-gaps), -INT32_MAX)
+    return _Tables(differences, exp_of_negative(differences, _DIFFERENCE_BITS) * fits)
+
+
+def _sums(powers: Array) -> tuple[Array, Array]:
+    """Each row's sum and its integer bits: 12, or more where the format's Q12 would overflow."""
     sums = shift_right(powers, _SUM_BITS).sum(-1, keepdims=True)
-    length = np.frexp(sums)[1].astype(np.int64)  # sums = 2**(length - 1) * (1 + fraction)
-    reciprocals = _one_over_one_plus((sums << 32 >> length) - 2**31)
-    steps = shift_right(high_product(reciprocals, powers), length + _SUM_BITS - 9)
-    limits = np.iinfo(node.output.dtype)
-    return np.asarray(np.minimum(steps + limits.min, limits.max), node.output.dtype)
+    overflow = np.maximum(bit_length(sums) - 31, 0)
+    return sums >> overflow, _SUM_BITS + overflow
 
 
-def _fixed(real: float, integer_bits: int = 0) -> int:
-    return round(real * 2.0 ** (31 - integer_bits))
-
-
-def _exp_of_negative(x: Array) -> Array:
-    """Q5 to Q0: a series on what is left within a quarter, times a constant for each higher bit."""
-    quarter = _fixed(1 / 4, _DIFFERENCE_BITS)
-    rest = (x & (quarter - 1)) - quarter
-    t = (rest << _DIFFERENCE_BITS) + _fixed(1 / 8)  # the series is about -1/8
-    t2 = high_product(t, t)
-    t3, t4 = high_product(t2, t), high_product(t2, t2)
-    higher_terms = shift_right(high_product(shift_right(t4, 2) + t3, _fixed(1 / 3)) + t2, 1)
-    center = _fixed(math.exp(-1 / 8))
-    result = center + high_product(center, t + higher_terms)
-    for bit in range(_DIFFERENCE_BITS + 2):
-        factor = _fixed(math.exp(-(2**bit) / 4))
-        result = np.where((rest - x) & (quarter << bit), high_product(result, factor), result)
-    return np.where(x == 0, INT32_MAX, result)
-
-
-def _one_over_one_plus(x: Array) -> Array:
-    """Q0 to Q0, by three Newton steps in Q2."""
-    half = (x + INT32_MAX + 1) >> 1
-    estimate = _fixed(48 / 17, 2) + high_product(half, _fixed(-32 / 17, 2))
-    for _ in range(3):
-        error = _fixed(1, 2) - high_product(half, estimate)
-        estimate = estimate + (high_product(estimate, error) << 2)
-    return np.asarray(np.minimum(estimate << 1, INT32_MAX))
+def _log(x: Array, integer_bits: Array) -> Array:
+    """To Q5: whole half-octaves, and a rational function of what is left."""
+    root, center = fixed(math.sqrt(1 / 2)), fixed(2**-0.25)
+    length, lower_length = bit_length(x), bit_length(product(x, root))
+    rest = np.minimum(
+        saturated(product(x << 31 >> length, root) << 1), saturated(x << 31 >> lower_length)
+    )
+    quarter_octaves = np.maximum(4 * length - 3, 4 * lower_length - 1) - 4 * (31 - integer_bits)
+    half_sum, q = (rest + center + 1) >> 1, 2 * (rest - center)
+    q2, k = product(q, q), 2**0.25
+    numerator = product(q, rest) + product(product(q, q2), fixed(11 / 240 * k))
+    denominator = product(half_sum, fixed(2 / k - k) + q + product(fixed(k / 20), q2))
+    scale = one_over_one_plus(denominator + product(fixed(k / 4), q))
+    whole = product(quarter_octaves * fixed(1 / 4, 6), fixed(math.log(2)))
+    return saturated((whole + product(shift_right(numerator, 6), scale)) << 1)

@@ -1,0 +1,119 @@
+"""Ops that combine all the values along some axes."""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from neurun.ir.graph import Node, Op
+from neurun.ir.operand import Array, Shape
+from neurun.ir.ops.checks import integers, require_same_dtype, resolve_axis
+from neurun.ir.ops.reduction.checks import require_an_axis, require_dtype, require_size
+from neurun.ir.ops.reduction.combiner import Combiner
+
+
+@dataclass(frozen=True)
+class Reduce(Op):
+    """Inputs are (data, axes). Integers that are not quantised wrap round."""
+
+    combiner: ClassVar[Combiner]
+    required_inputs = 2
+
+    keep_dims: bool = False
+
+    def axes(self, node: Node) -> tuple[int, ...]:
+        """Sorted, without repeats or negative numbers."""
+        data, axes = node.inputs
+        if not data.shape:
+            return ()  # the format ignores the axes of a scalar
+        return tuple(sorted({resolve_axis(axis, len(data.shape)) for axis in integers(axes)}))
+
+    def count(self, node: Node) -> int:
+        """How many values go into each result."""
+        return math.prod(node.data.shape[axis] for axis in self.axes(node))
+
+    def output_shapes(self, node: Node) -> list[Shape]:
+        require_same_dtype(node.data, node.output)
+        shape, axes = node.data.shape, self.axes(node)
+        if self.keep_dims:
+            return [tuple(1 if axis in axes else size for axis, size in enumerate(shape))]
+        return [tuple(size for axis, size in enumerate(shape) if axis not in axes)]
+
+    def can_evaluate(self, node: Node) -> bool:
+        data, output = node.data, node.output
+        if self.combiner in (Combiner.ALL, Combiner.ANY):
+            return data.dtype.kind == "b"
+        if self.combiner in (Combiner.MINIMUM, Combiner.MAXIMUM) and data.is_quantized:
+            same = data.quantization == output.info.quantization
+            return same and not data.quantization.per_channel
+        return data.dtype.kind in "biuf" and not (data.is_quantized or output.is_quantized)
+
+    def evaluate(self, node: Node, *inputs: Array) -> Array:
+        data = inputs[0]
+        if data.size == 0:
+            return np.full(node.output.shape, self.combiner.of_nothing(data.dtype))
+        wide = np.float64 if data.dtype.kind == "f" and self.combiner is Combiner.ADD else None
+        results = self.combiner.ufunc.reduce(data, self.axes(node), wide, keepdims=self.keep_dims)
+        return np.asarray(results).astype(data.dtype, copy=False)
+
+
+class Mean(Reduce):
+    """The mean of integers that are not quantised is rounded towards zero."""
+
+    builtin = "MEAN"
+    combiner = Combiner.ADD
+
+    def can_evaluate(self, node: Node) -> bool:
+        return False
+
+
+class Sum(Reduce):
+    builtin = "SUM"
+    combiner = Combiner.ADD
+
+
+class ReduceProd(Reduce):
+    builtin = "REDUCE_PROD"
+    combiner = Combiner.MUL
+
+
+class ReduceMax(Reduce):
+    builtin = "REDUCE_MAX"
+    combiner = Combiner.MAXIMUM
+
+
+class ReduceMin(Reduce):
+    builtin = "REDUCE_MIN"
+    combiner = Combiner.MINIMUM
+
+
+class ReduceAny(Reduce):
+    builtin = "REDUCE_ANY"
+    combiner = Combiner.ANY
+
+
+class ReduceAll(Reduce):
+    builtin = "REDUCE_ALL"
+    combiner = Combiner.ALL
+
+
+@dataclass(frozen=True)
+class CumSum(Op):
+    """Inputs are (data, axis). An exclusive sum leaves out the value at its own position."""
+
+    builtin = "CUMSUM"
+    required_inputs = 2
+
+    exclusive: bool = False
+    reverse: bool = False
+
+    def output_shapes(self, node: Node) -> list[Shape]:
+        data, axis = node.inputs
+        require_same_dtype(data, node.output)
+        require_an_axis(data)
+        require_dtype(axis, "int32", "int64")
+        require_size(axis, 1)
+        if axis.is_constant:
+            resolve_axis(axis.constant.item(), len(data.shape))
+        return [data.shape]

@@ -1,0 +1,121 @@
+"""Ops that combine the values under a window that slides along every axis."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from neurun.errors import ModelError, UnsupportedError
+from neurun.ir.graph import Graph, Node, Op
+from neurun.ir.operand import Shape
+from neurun.ir.ops.checks import require_same_dtype
+from neurun.ir.ops.reduction.checks import require_size, sizes
+from neurun.ir.ops.reduction.combiner import Combiner
+from neurun.ir.window import Sweep
+
+
+class WindowReduce(Op):
+    """Inputs begin with (data, initial value). That value joins each window, and fills any gaps."""
+
+    @property
+    @abstractmethod
+    def combiner(self) -> Combiner: ...
+
+    @abstractmethod
+    def sweeps(self, node: Node) -> list[Sweep]:
+        """One for each axis. Negative padding crops."""
+
+    def spacings(self, node: Node) -> Sequence[int]:
+        """How far apart the data's values are set along each axis, before the sweeps."""
+        return [1] * len(node.data.shape)
+
+    def output_shapes(self, node: Node) -> list[Shape]:
+        require_same_dtype(node.data, node.inputs[1], node.output)
+        require_size(node.inputs[1], 1)
+        return [tuple(sweep.output for sweep in self.sweeps(node))]
+
+
+@dataclass(frozen=True)
+class ReduceWindow(WindowReduce):
+    """The other inputs are the window's (shape, strides, dilations)."""
+
+    builtin = "REDUCE_WINDOW"
+    required_inputs = 5
+
+    reduce_function: Combiner
+
+    @property
+    def combiner(self) -> Combiner:
+        return self.reduce_function
+
+    def sweeps(self, node: Node) -> list[Sweep]:
+        shape = node.data.shape
+        window = (sizes(operand, len(shape), least=1) for operand in node.inputs[2:])
+        return list(map(_sweep, shape, *window))
+
+
+@dataclass(frozen=True)
+class StablehloReduceWindow(WindowReduce):
+    """`padding` has a (before, after) for each axis. Options that are left out have no effect."""
+
+    builtin = "STABLEHLO_REDUCE_WINDOW"
+    required_inputs = 2
+
+    body: Graph
+    window_dimensions: tuple[int, ...] = ()
+    window_strides: tuple[int, ...] = ()
+    base_dilations: tuple[int, ...] = ()
+    window_dilations: tuple[int, ...] = ()
+    padding: tuple[int, ...] = ()
+
+    @property
+    def combiner(self) -> Combiner:
+        names = [node.op.builtin or node.op.name for node in self.body.nodes]
+        if len(names) != 1 or names[0] not in _BODIES:
+            raise UnsupportedError(f"its body is {names}, but must be one of {', '.join(_BODIES)}")
+        return _BODIES[names[0]]
+
+    def spacings(self, node: Node) -> Sequence[int]:
+        return self._per_axis(node, "base_dilations")
+
+    def sweeps(self, node: Node) -> list[Sweep]:
+        shape = node.data.shape
+        spaced = (max((n - 1) * s + 1, 0) for n, s in zip(shape, self.spacings(node), strict=True))
+        names = ("window_dimensions", "window_strides", "window_dilations")
+        window = (self._per_axis(node, name) for name in names)
+        padding = self.padding or (0, 0) * len(shape)
+        if len(padding) != 2 * len(shape):
+            raise ModelError(f"padding {padding} must have a pair for each axis of {node.data}")
+        return list(map(_sweep, spaced, *window, padding[::2], padding[1::2]))
+
+    def output_shapes(self, node: Node) -> list[Shape]:
+        _ = self.combiner  # refuses an unknown body at load
+        return super().output_shapes(node)
+
+    def _per_axis(self, node: Node, name: str) -> Sequence[int]:
+        values = getattr(self, name) or (1,) * len(node.data.shape)
+        if len(values) != len(node.data.shape) or min(values, default=1) < 1:
+            raise ModelError(f"{name} {values} must be positive, one for each axis of {node.data}")
+        return values
+
+
+_BODIES = {
+    "ADD": Combiner.ADD,
+    "MUL": Combiner.MUL,
+    "MINIMUM": Combiner.MINIMUM,
+    "MAXIMUM": Combiner.MAXIMUM,
+    "LOGICAL_AND": Combiner.ALL,
+    "LOGICAL_OR": Combiner.ANY,
+    "STABLEHLO_ADD": Combiner.ADD,
+    "STABLEHLO_MULTIPLY": Combiner.MUL,
+    "STABLEHLO_MINIMUM": Combiner.MINIMUM,
+    "STABLEHLO_MAXIMUM": Combiner.MAXIMUM,
+    "STABLEHLO_AND": Combiner.ALL,
+    "STABLEHLO_OR": Combiner.ANY,
+}
+
+
+def _sweep(
+    size: int, kernel: int, stride: int, dilation: int, before: int = 0, after: int = 0
+) -> Sweep:
+    room = before + size + after - ((kernel - 1) * dilation + 1)
+    return Sweep(size, kernel, stride, dilation, before, after, max(room // stride + 1, 0))
