@@ -1,0 +1,1 @@
+"""Ops that carry state from one time step to the next."""

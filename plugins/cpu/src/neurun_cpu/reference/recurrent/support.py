@@ -1,0 +1,80 @@
+"""Which types, and which combinations of parts, each arithmetic is defined for."""
+
+from collections.abc import Iterable
+
+from neurun.ir import Node, NodeOf, Operand, ops
+from neurun_cpu.reference.recurrent.integer_cells import integer_bits
+from neurun_cpu.reference.registry import type_name, unsupported_types
+
+FLOAT_WEIGHTS = ("float32", "qint8", "quint8")
+
+
+def typed(node: Node, **operands: Iterable[Operand | None]) -> str | None:
+    """Each keyword is a type, and lists operands that must have it, with one scale if any."""
+    for name, group in operands.items():
+        for x in filter(None, group):
+            if name == "int32":  # a bias needs no scale of its own
+                fits = x.dtype == name
+            else:
+                fits = type_name(x) == name and not (x.is_quantized and x.quantization.per_channel)
+            if not fits:
+                return unsupported_types(node)
+    return None
+
+
+def float_types(
+    node: Node, weights: list[Operand | None], floats: Iterable[Operand | None]
+) -> str | None:
+    """The weights are all float, or all of one 8-bit type."""
+    name = type_name(next(filter(None, weights)))
+    if name not in FLOAT_WEIGHTS:
+        return unsupported_types(node)
+    return typed(node, **{name: weights}) or typed(node, float32=floats)
+
+
+def reject_float(node: NodeOf[ops.Swept]) -> str | None:
+    weights: list[Operand | None] = []
+    floats: list[Operand | None] = []
+    for direction in node.op.directions(node):
+        for gate in direction.gates.values():
+            weights += gate.weights, gate.aux, gate.peephole
+            floats += gate.bias, gate.norm
+            (floats if len(gate.recurrent.shape) == 1 else weights).append(gate.recurrent)
+        weights.append(direction.projection)
+        floats += direction.projection_bias, *direction.state
+    return float_types(node, weights, floats)
+
+
+def reject_integer(node: NodeOf[ops.SweptLSTM]) -> str | None:
+    (direction,) = node.op.directions(node)
+    output, memory = direction.state
+    weights, recurrent, biases, _, peepholes, norms = zip(*direction.gates.values(), strict=True)
+    if reason := typed(
+        node,
+        qint8=[node.data, node.outputs[0], output, *weights, *recurrent, direction.projection],
+        qint16=[memory, *peepholes, *norms],
+        int32=[*biases, direction.projection_bias],
+    ):
+        return reason
+    if any(len(x.shape) == 1 for x in recurrent):
+        return "an integer LSTM cannot have diagonal recurrent weights"
+    bits, names = integer_bits(memory), set(direction.gates)
+    if abs(bits - round(bits)) >= 1e-3 or not 0 <= round(bits) <= 6:
+        return f"the scale of its cell state {memory} must be a power of two from 2**-15 to 2**-9"
+    if not node.op.has_narrow_products:
+        needed = {"hidden", *(names if direction.normalizes else ())}
+    elif (
+        "input" in names
+        or any(peepholes)
+        or not (all(norms) and direction.projection)
+        or round(bits)
+    ):
+        return (
+            "an LSTM with 12 intermediates needs layer normalisation, a projection and a cell "
+            "state of scale 2**-15, and can have neither an input gate nor peepholes"
+        )
+    else:
+        needed = {f"{name}{part}" for name in names for part in ("", " data", " recurrent")}
+    if missing := needed - set(node.op.inner_quantizations()):
+        return f"it lacks a quantised intermediate tensor for: {', '.join(sorted(missing))}"
+    return None
