@@ -8,10 +8,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from neurun.errors import InputError
+from neurun.errors import InputError, ModelError
 from neurun.ir.activation import Activation
 from neurun.ir.graph import Node
 from neurun.ir.operand import Array
+from neurun.ir.ops.checks import require_same_dtype
 from neurun.ir.ops.elementwise.base import NUMPY, Elementwise, clamp
 from neurun.ir.ops.elementwise.primitives import Primitives, V
 
@@ -42,12 +43,17 @@ class Arithmetic(Binary):
         return np.asarray(np.clip(integers, *self.activation.bounds(node.output)))
 
 
-class Add(Arithmetic):
+@dataclass(frozen=True)
+class Additive(Arithmetic):
+    pot_scale_int16: bool = False  # where int16 scales are powers of two, only shift
+
+
+class Add(Additive):
     builtin = "ADD"
     operate = operator.add
 
 
-class Sub(Arithmetic):
+class Sub(Additive):
     builtin = "SUB"
     operate = operator.sub
 
@@ -56,6 +62,15 @@ class Mul(Arithmetic):
     builtin = "MUL"
     kinds = "fiuc"
     operate = operator.mul
+
+    def check_types(self, node: Node) -> None:
+        if node.data.dtype.kind == "c" and self.activation is not Activation.NONE:
+            raise ModelError(f"complex numbers cannot have the activation {self.activation.name}")
+        narrows = node.data.dtype == np.int16 and node.output.dtype.itemsize == 1
+        if narrows and node.output.is_quantized:
+            require_same_dtype(*node.inputs)
+        else:
+            super().check_types(node)
 
 
 class Div(Arithmetic):
@@ -71,6 +86,7 @@ class Div(Arithmetic):
 
 class FloorDiv(Binary):
     builtin = "FLOOR_DIV"
+    ignores_scales = True
 
     def formula(self, m: Primitives[V], a: V, b: V) -> V:
         return m.floor(a / b)
@@ -89,6 +105,7 @@ class FloorMod(Binary):
     """The remainder has the sign of the divisor."""
 
     builtin = "FLOOR_MOD"
+    ignores_scales = True
 
     def formula(self, m: Primitives[V], a: V, b: V) -> V:
         rest = m.fmod(a, b)
@@ -117,12 +134,8 @@ class Pow(Binary):
 
 
 class Extremum(Binary):
-    """Quantised values are taken as they are stored: the format gives all three one scale."""
-
     kinds = "fiub"
-
-    def can_evaluate(self, node: Node) -> bool:
-        return node.output.is_quantized or super().can_evaluate(node)
+    ignores_scales = True  # the format gives all three tensors the same one
 
 
 class Maximum(Extremum):
@@ -166,10 +179,14 @@ class AddN(Elementwise):
 
 class StablehloAdd(Add):
     builtin = "STABLEHLO_ADD"
+    kinds = "fiub"
+    ignores_scales = True
 
 
 class StablehloMultiply(Mul):
     builtin = "STABLEHLO_MULTIPLY"
+    kinds = "fiub"
+    ignores_scales = True
 
 
 class StablehloMaximum(Maximum):

@@ -21,6 +21,7 @@ class Elementwise(Op):
     """The inputs are broadcast as in NumPy. `formula` says what the op means, for every backend."""
 
     kinds: ClassVar[str] = "f"  # NumPy's letters for the kinds of data that `evaluate` takes
+    ignores_scales: ClassVar[bool] = False  # works on quantised values as they are stored
 
     @abstractmethod
     def formula(self, m: Primitives[V], /, *x: Any, **unused: Any) -> V:
@@ -39,7 +40,7 @@ class Elementwise(Op):
 
     def can_evaluate(self, node: Node) -> bool:
         is_plain = not any(x.is_quantized for x in (*node.inputs, node.output))
-        return is_plain and kind_of(node.data) in self.kinds
+        return (is_plain or self.ignores_scales) and kind_of(node.data) in self.kinds
 
     def evaluate(self, node: Node, *inputs: Array) -> Array:
         if kind_of(node.data) in "iu":

@@ -25,7 +25,7 @@ class Conversion(Op):
 
 
 class Cast(Conversion):
-    """Takes stored values, whatever their scale. Floats saturate, and NaN is the integer 0."""
+    """Takes stored values, whatever their scale. Floats saturate, with NaN as the highest."""
 
     builtin = "CAST"
 
@@ -38,8 +38,8 @@ class Cast(Conversion):
         if kind_of(node.data) not in "fc" or dtype.kind not in "iu":
             return values.astype(dtype)
         limits, wide = np.iinfo(dtype), values.astype(np.float64)
-        too_high = wide >= limits.max + 1.0  # float64 cannot hold the highest 64-bit integers
-        within = np.where(too_high | np.isnan(wide), 0, np.maximum(wide, limits.min))
+        too_high = ~(wide < limits.max + 1.0)  # float64 cannot hold the highest 64-bit integers
+        within = np.where(too_high, 0, np.maximum(wide, limits.min))
         return np.where(too_high, dtype.type(limits.max), within.astype(dtype))
 
 

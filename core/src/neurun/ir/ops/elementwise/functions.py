@@ -15,6 +15,7 @@ class Abs(Elementwise):
 class Neg(Elementwise):
     builtin = "NEG"
     kinds = "fi"
+    ignores_scales = True
 
     def formula(self, m: Primitives[V], x: V) -> V:
         return -x

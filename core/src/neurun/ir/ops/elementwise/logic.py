@@ -66,9 +66,7 @@ class Bitwise(Elementwise):
 
     required_inputs = 2
     kinds = "biu"
-
-    def can_evaluate(self, node: Node) -> bool:
-        return node.data.dtype.kind in self.kinds  # a scale means nothing to bits
+    ignores_scales = True
 
 
 class LogicalAnd(Bitwise):
@@ -141,11 +139,11 @@ class StablehloShiftLeft(Shift):
 
 
 class SelectV2(Elementwise):
-    """Quantised values are taken as they are stored: the format gives all three one scale."""
-
     builtin = "SELECT_V2"
     required_inputs = 3
     data_input = 1
+    kinds = "fiubcO"
+    ignores_scales = True  # the format gives all three tensors the same one
 
     def formula(self, m: Primitives[V], condition: V, a: V, b: V) -> V:
         return m.where(condition, a, b)
@@ -153,9 +151,6 @@ class SelectV2(Elementwise):
     def check_types(self, node: Node) -> None:
         require_dtype(node.inputs[0], "bool")
         require_same_dtype(*node.inputs[1:], node.output)
-
-    def can_evaluate(self, node: Node) -> bool:
-        return True
 
     def evaluate(self, node: Node, *inputs: Array) -> Array:
         return np.asarray(self.formula(NUMPY, *inputs))

@@ -15,16 +15,17 @@ from neurun_cpu.reference.registry import (
 
 _REALS = FLOATS | INTEGERS
 
-evaluates(ops.Add, ops.Sub, ops.Div, ops.FloorDiv, ops.FloorMod, ops.Pow, types=_REALS)
+evaluates(ops.Add, ops.Sub, ops.Div, ops.Pow, types=_REALS)
 evaluates(ops.AddN, ops.SquaredDifference, ops.Abs, ops.Square, ops.Bucketize, types=_REALS)
 evaluates(ops.Mul, types=_REALS | COMPLEX)
-evaluates(ops.Maximum, ops.Minimum, types=_REALS | QUANTIZED)
-evaluates(ops.Neg, ops.Sign, types=FLOATS | SIGNED)
-evaluates(ops.StablehloAdd, ops.StablehloMultiply, types=_REALS)
-evaluates(ops.StablehloMaximum, ops.StablehloMinimum, types=_REALS | QUANTIZED)
+evaluates(ops.Maximum, ops.Minimum, ops.FloorDiv, ops.FloorMod, types=_REALS | QUANTIZED)
+evaluates(ops.Sign, types=FLOATS | SIGNED)
+evaluates(ops.Neg, types=FLOATS | SIGNED | {"qint8", "qint16"})
+evaluates(ops.StablehloAdd, ops.StablehloMultiply, types=_REALS | QUANTIZED | BOOL)
+evaluates(ops.StablehloMaximum, ops.StablehloMinimum, types=_REALS | QUANTIZED | BOOL)
 
 evaluates(ops.Sqrt, ops.Rsqrt, ops.Exp, ops.Log, ops.Sin, ops.Cos, ops.Atan2, types=FLOATS)
-evaluates(ops.Floor, ops.Ceil, ops.Round, types=FLOATS)
+evaluates(ops.Floor, ops.Ceil, ops.Round, ops.FakeQuant, types=FLOATS)
 evaluates(ops.Relu, ops.Relu6, ops.ReluN1To1, ops.Relu0To1, ops.LeakyRelu, ops.Prelu, types=FLOATS)
 evaluates(ops.Elu, ops.Gelu, ops.HardSwish, ops.Logistic, ops.Tanh, types=FLOATS)
 
