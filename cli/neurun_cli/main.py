@@ -25,4 +25,4 @@ class _Group(click.Group):
 )
 @click.version_option(package_name="neurun")
 def main() -> None:
-    """Run .tflite models. NEURUN_BACKENDS chooses where."""
+    """Run .tflite and .circle models, and nnpackages. NEURUN_BACKENDS chooses where."""

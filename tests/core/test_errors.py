@@ -33,7 +33,7 @@ def test_not_a_model(content, cause, tmp_path):
 def test_not_a_file(tmp_path):
     with pytest.raises(neurun.ModelError, match=r"cannot read .*absent.*No such file"):
         neurun.load(tmp_path / "absent")
-    with pytest.raises(neurun.ModelError, match="Is a directory"):
+    with pytest.raises(neurun.ModelError, match="folder that has no metadata/MANIFEST"):
         neurun.load(tmp_path)
     with pytest.raises(neurun.ModelError, match="path or bytes, not NoneType"):
         neurun.load(None)

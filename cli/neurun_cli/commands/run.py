@@ -65,6 +65,8 @@ def run(
 ) -> None:
     """Run MODEL on images, .npy files or .npz files.
 
+    MODEL is a .tflite or .circle file, or an nnpackage as a folder or a zip.
+
     A model with one input runs once for each file. A model with several takes a file for each, in
     order, or .npz files that hold them all by name.
     """

@@ -8,7 +8,7 @@ import tflite
 
 from neurun.errors import ModelError, UnsupportedError, located
 from neurun.frontend.tflite.options import Context, read_op
-from neurun.frontend.tflite.schema import builtin_code, enum_name, item, numbers, text
+from neurun.frontend.tflite.schema import builtin_codes, enum_name, item, numbers, text
 from neurun.frontend.tflite.tensors import read_intermediate, read_operand
 from neurun.ir import ABSENT, Graph, Model, Node, Op, Operand, Signature, ops
 
@@ -56,18 +56,13 @@ class Reader:
         nodes = []
         for index in range(subgraph.OperatorsLength()):
             operator = subgraph.Operators(index)
-            code = item(self.root, "OperatorCodes", operator.OpcodeIndex())
-            builtin = self.op_name(code)
+            builtin = self.op_name(item(self.root, "OperatorCodes", operator.OpcodeIndex()))
             with located(f"op {index} ({builtin})"):
                 inputs = tuple(
                     ABSENT if i == -1 else operand(i) for i in numbers(operator, "Inputs")
                 )
                 outputs = tuple(map(operand, numbers(operator, "Outputs")))
-                if builtin in ops.BUILTINS:
-                    op = self._builtin(ops.BUILTINS[builtin], subgraph, operator, inputs)
-                else:  # a kernel may stand in for a built-in op that we do not know
-                    id = text(code.CustomCode()) if builtin == "CUSTOM" else builtin
-                    op = ops.Custom(id, self._userdata(operator))
+                op = self.read_op(builtin, subgraph, operator, inputs)
                 nodes.append(Node(op, inputs, outputs, index))
         inputs, outputs = (tuple(map(operand, numbers(subgraph, f))) for f in ("Inputs", "Outputs"))
         return Graph(inputs, outputs, tuple(nodes))
@@ -76,7 +71,7 @@ class Reader:
         return read_operand(self.data, self.root, subgraph, tensor)
 
     def op_name(self, code: Any) -> str:
-        return enum_name(tflite.BuiltinOperator, builtin_code(code))
+        return enum_name(tflite.BuiltinOperator, max(builtin_codes(code)))
 
     def options(self, operator: Any) -> Any:
         """The operator's table of options, if it has one that the bindings know."""
@@ -88,12 +83,16 @@ class Reader:
                 return options
         return None
 
-    def _builtin(
-        self, op: type[Op], subgraph: Any, operator: Any, inputs: tuple[Operand, ...]
+    def read_op(
+        self, builtin: str, subgraph: Any, operator: Any, inputs: tuple[Operand, ...]
     ) -> Op:
+        if builtin not in ops.BUILTINS:  # a kernel may stand in for a built-in that we do not know
+            code = self.root.OperatorCodes(operator.OpcodeIndex())
+            id = text(code.CustomCode()) if builtin == "CUSTOM" else builtin
+            return ops.Custom(id, self._userdata(operator))
         tensors = [item(subgraph, "Tensors", i) for i in numbers(operator, "Intermediates")]
         context = Context(self.label, inputs, tuple(map(read_intermediate, tensors)), self.graph)
-        return read_op(op, self.options(operator), context)
+        return read_op(ops.BUILTINS[builtin], self.options(operator), context)
 
     def _userdata(self, operator: Any) -> bytes:
         if (start := operator.LargeCustomOptionsOffset()) > 1:

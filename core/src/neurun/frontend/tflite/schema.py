@@ -38,7 +38,6 @@ def text(raw: bytes | None) -> str:
     return (raw or b"").decode(errors="replace")
 
 
-def builtin_code(code: Any) -> int:
-    """The larger of an op's two code fields. `BuiltinCode()` is wrong if the old one is unset."""
-    wide = code._tab.GetSlot(_BUILTIN_CODE_SLOT, 0, Int32Flags)
-    return int(max(wide, code.DeprecatedBuiltinCode()))
+def builtin_codes(code: Any) -> tuple[int, int]:
+    """An op's old and new code fields. `BuiltinCode()` is wrong if the old one is unset."""
+    return code.DeprecatedBuiltinCode(), code._tab.GetSlot(_BUILTIN_CODE_SLOT, 0, Int32Flags)

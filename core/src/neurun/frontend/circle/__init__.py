@@ -1,0 +1,1 @@
+"""ONE's .circle flatbuffer, which extends .tflite."""
