@@ -1,5 +1,6 @@
 """Resizing, Fourier transforms and the suppression of boxes."""
 
+import ml_dtypes  # noqa: F401 (teaches NumPy the name bfloat16)
 import numpy as np
 import pytest
 from scipy import fft
@@ -40,8 +41,16 @@ def test_nearest_neighbours_of_every_type(kind):
     net = Network(kind.removeprefix("q").replace("string", "object"), quantized=False)
     x = net.input((1, 2, 3, 2), net.dtype, scale=0.5 if kind.startswith("q") else None)
     model = resized(net, "RESIZE_NEAREST_NEIGHBOR", x, net.constant([4, 9], "int32"))
-    (data,) = net.feed()
+    data = np.arange(12).reshape(x.shape).astype("S" if kind == "string" else int).astype(x.dtype)
     assert_close(neurun.load(model).run(data), [data.repeat(2, 1).repeat(3, 2)])
+
+
+def test_sizes_that_come_at_run_time():
+    net = Network()
+    model = resized(net, "RESIZE_BILINEAR", net.data(1, 3, 4, 2), net.input([2], "int32"))
+    assert_like_litert(model, *([net.feed()[0], np.int32(size)] for size in [(5, 2), (1, 9)]))
+    with pytest.raises(neurun.InputError, match="below 1"):
+        neurun.load(model).run(net.feed()[0], np.int32([0, 1]))
 
 
 def test_a_rounded_step_does_not_leave_the_image():
@@ -98,6 +107,13 @@ def test_equal_scores_go_in_order_and_a_flat_box_comes_once(sigma):
     boxes = np.float32([[0, 0, 1, 1], [0, 0, 1, 1], [2, 2, 2, 3], [4, 4, 5, 5]])
     indices, scores, count = neurun.load(model).run(boxes, np.ones(4, np.float32))
     assert (indices.tolist(), scores.tolist(), count) == ([0, 2, 3, 0, 0], [1, 1, 1, 0, 0], 3)
+
+
+@pytest.mark.parametrize("sigma", [(), (0.5,)])
+def test_a_limit_that_comes_at_run_time(sigma):
+    net = Network()
+    model = suppression(net, 9, net.input([], "int32"), 0.3, 0, *sigma)
+    assert_like_litert(model, *([np.array(n, np.int32), *net.feed()[1:]] for n in (2, 12)))
 
 
 def test_a_negative_sigma_is_refused():

@@ -30,6 +30,11 @@ def network(kind, seed=0):
     return Network(kind.removeprefix("q"), seed, quantized=kind.startswith("q"))
 
 
+def values(net, shape):
+    dtype = "int64" if net.dtype == np.uint64 else net.dtype
+    return random_array(net.rng, shape, dtype).astype(net.dtype)
+
+
 def declared(builtin):
     return sorted(IMPLEMENTATIONS[ops.BUILTINS[builtin]])
 
@@ -70,7 +75,7 @@ def test_reductions_in_types_that_litert_lacks(builtin, oracle):
     for kind in set(declared(builtin)) - set(IN_LITERT[builtin]):
         net = network(kind)
         y = reduction(net, builtin, net.data(3, 4, 5), net.constant([1], "int64"))
-        (data,) = net.feed()
+        data = values(net, (3, 4, 5))
         assert_close(run(net.finish(y), data), [oracle(data, 1).astype(kind)])
 
 
@@ -112,7 +117,7 @@ def arg(net, builtin, x, axis, dtype="int32"):
 
 
 def with_ties(net, x):
-    return net.rng.choice(random_array(net.rng, [6], x.dtype), x.shape)
+    return net.rng.choice(values(net, [6]), x.shape)
 
 
 @pytest.mark.parametrize("kind", declared("ARG_MAX"))
@@ -147,7 +152,7 @@ def test_top_k(kind):
         k = int(net.rng.integers(x.shape[-1] + 1))
         index_types = [pick(net, ["int16", "int32"]) for _ in range(2)]
         model = net.finish(*top_k(net, x, net.constant(k, index_types[0]), index_types[1]))
-        data = pick(net, [with_ties(net, x), *net.feed()])
+        data = pick(net, [with_ties(net, x), values(net, x.shape)])
         if net.dtype.name in PLAIN + SMALL:
             assert_like_litert(model, [data])
         else:
@@ -199,7 +204,7 @@ def test_segments_in_every_type(kind):
     x, id_tensor = net.data(6, 3), net.constant(ids)
     outputs = [segments(net, name, x, id_tensor, 3) for name in SEGMENTS]
     outputs.append(net.op("SEGMENT_SUM", [x, id_tensor], net.like(x)))
-    (data,) = net.feed()
+    data = values(net, x.shape)
     oracles = [*SEGMENTS.values(), np.sum]
     expected = [np.array([f(data[ids == i], 0) for i in range(3)]).astype(kind) for f in oracles]
     assert_close(run(net.finish(*outputs), data), expected)
@@ -232,6 +237,26 @@ def test_a_maximum_does_not_rescale():
     y = net.op("REDUCE_MAX", [net.data(3), net.constant(0, "int32")], net.result([]))
     with pytest.raises(neurun.UnsupportedError, match="ReduceMax"):
         neurun.load(net.finish(y))
+
+
+@pytest.mark.parametrize("kind", ["float32", "int32"])
+def test_sorted_segments_that_come_at_run_time(kind):
+    net = network(kind)
+    x = net.data(5, 2)
+    model = net.finish(net.op("SEGMENT_SUM", [x, net.input([5], "int32")], net.like(x)))
+    ids = np.int32([[0, 0, 1, 2, 2], [0, 0, 0, 0, 0], [0, 1, 2, 3, 4]])
+    assert_like_litert(model, *([values(net, x.shape), row] for row in ids))
+
+
+@pytest.mark.parametrize("kind", ["float32", "qint8"])
+def test_axes_and_counts_that_come_at_run_time(kind):
+    net = network(kind)
+    x, n = net.data(2, 3, 4), net.input([], "int32")
+    outputs = [
+        reduction(net, builtin, x, n) for builtin in ("MEAN", "SUM", "REDUCE_PROD", "REDUCE_MIN")
+    ]
+    model = net.finish(*outputs, arg(net, "ARG_MAX", x, n), *top_k(net, x, n))
+    assert_like_litert(model, *([values(net, x.shape), np.array(i, np.int32)] for i in (2, 1)))
 
 
 def test_bad_values_at_run_time():

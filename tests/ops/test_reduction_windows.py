@@ -94,11 +94,9 @@ def test_reduce_window_in_quantised_and_rare_types(dtype):
     net = Network(dtype)
     x = net.data(6)
     initial = net.constant(3, dtype, scale=x.scale, zero_point=x.zero_point)
-    model, (data,) = (
-        net.finish(reduce_window(net, "MAXIMUM", x, initial, [2], [2], [1])),
-        net.feed(),
-    )
-    assert_close(neurun.load(model).run(data), [data.reshape(3, 2).max(1, initial=3)])
+    model = net.finish(reduce_window(net, "MAXIMUM", x, initial, [2], [2], [1]))
+    data = np.array([9, 4, 1, 2, 0, 7], dtype)
+    assert_close(neurun.load(model).run(data), [np.array([9, 3, 7], dtype)])
 
 
 @pytest.mark.parametrize(

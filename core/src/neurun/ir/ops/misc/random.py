@@ -23,7 +23,8 @@ class Random(Op):
     seed2: int = 0
 
     def hidden_state(self) -> tuple[Array, ...]:
-        return (np.array([self.seed, 0, self.seed2], np.int64).view(np.uint64),)
+        seeds = np.array([self.seed, 0, self.seed2], np.int64)
+        return (seeds.astype(np.int32).astype(np.uint64),)  # LiteRT keeps 32 bits of each
 
 
 class RandomFill(Random):

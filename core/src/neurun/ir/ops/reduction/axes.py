@@ -10,14 +10,14 @@ from neurun.ir.graph import Node, Op
 from neurun.ir.operand import Array, Shape
 from neurun.ir.ops.checks import integers, require_same_dtype, resolve_axis
 from neurun.ir.ops.reduction.checks import require_an_axis, require_dtype, require_size
-from neurun.ir.ops.reduction.combiner import Combiner
+from neurun.ir.ops.reduction.reducer import Reducer
 
 
 @dataclass(frozen=True)
 class Reduce(Op):
     """Inputs are (data, axes). Integers that are not quantised wrap round."""
 
-    combiner: ClassVar[Combiner]
+    reducer: ClassVar[Reducer]
     required_inputs = 2
 
     keep_dims: bool = False
@@ -42,9 +42,9 @@ class Reduce(Op):
 
     def can_evaluate(self, node: Node) -> bool:
         data, output = node.data, node.output
-        if self.combiner in (Combiner.ALL, Combiner.ANY):
+        if self.reducer in (Reducer.ALL, Reducer.ANY):
             return data.dtype.kind == "b"
-        if self.combiner in (Combiner.MINIMUM, Combiner.MAXIMUM) and data.is_quantized:
+        if self.reducer in (Reducer.MINIMUM, Reducer.MAXIMUM) and data.is_quantized:
             same = data.quantization == output.info.quantization
             return same and not data.quantization.per_channel
         return data.dtype.kind in "biuf" and not (data.is_quantized or output.is_quantized)
@@ -52,9 +52,9 @@ class Reduce(Op):
     def evaluate(self, node: Node, *inputs: Array) -> Array:
         data = inputs[0]
         if data.size == 0:
-            return np.full(node.output.shape, self.combiner.of_nothing(data.dtype))
-        wide = np.float64 if data.dtype.kind == "f" and self.combiner is Combiner.ADD else None
-        results = self.combiner.ufunc.reduce(data, self.axes(node), wide, keepdims=self.keep_dims)
+            return np.full(node.output.shape, self.reducer.of_nothing(data.dtype))
+        wide = np.float64 if data.dtype.kind == "f" and self.reducer is Reducer.ADD else None
+        results = self.reducer.ufunc.reduce(data, self.axes(node), wide, keepdims=self.keep_dims)
         return np.asarray(results).astype(data.dtype, copy=False)
 
 
@@ -62,7 +62,7 @@ class Mean(Reduce):
     """The mean of integers that are not quantised is rounded towards zero."""
 
     builtin = "MEAN"
-    combiner = Combiner.ADD
+    reducer = Reducer.ADD
 
     def can_evaluate(self, node: Node) -> bool:
         return False
@@ -70,32 +70,32 @@ class Mean(Reduce):
 
 class Sum(Reduce):
     builtin = "SUM"
-    combiner = Combiner.ADD
+    reducer = Reducer.ADD
 
 
 class ReduceProd(Reduce):
     builtin = "REDUCE_PROD"
-    combiner = Combiner.MUL
+    reducer = Reducer.MUL
 
 
 class ReduceMax(Reduce):
     builtin = "REDUCE_MAX"
-    combiner = Combiner.MAXIMUM
+    reducer = Reducer.MAXIMUM
 
 
 class ReduceMin(Reduce):
     builtin = "REDUCE_MIN"
-    combiner = Combiner.MINIMUM
+    reducer = Reducer.MINIMUM
 
 
 class ReduceAny(Reduce):
     builtin = "REDUCE_ANY"
-    combiner = Combiner.ANY
+    reducer = Reducer.ANY
 
 
 class ReduceAll(Reduce):
     builtin = "REDUCE_ALL"
-    combiner = Combiner.ALL
+    reducer = Reducer.ALL
 
 
 @dataclass(frozen=True)

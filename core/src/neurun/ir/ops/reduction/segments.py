@@ -9,13 +9,13 @@ from neurun.ir.graph import Node, Op
 from neurun.ir.operand import Shape
 from neurun.ir.ops.checks import known, require_rank, require_same_dtype
 from neurun.ir.ops.reduction.checks import require_dtype, sizes
-from neurun.ir.ops.reduction.combiner import Combiner
+from neurun.ir.ops.reduction.reducer import Reducer
 
 
 class SegmentReduce(Op):
     """Inputs are (data, ids, number of segments). Slices with a negative id are left out."""
 
-    combiner: ClassVar[Combiner]
+    reducer: ClassVar[Reducer]
     required_inputs = 3
 
     def segment_count(self, node: Node) -> int:
@@ -32,29 +32,29 @@ class SegmentReduce(Op):
 
 class UnsortedSegmentSum(SegmentReduce):
     builtin = "UNSORTED_SEGMENT_SUM"
-    combiner = Combiner.ADD
+    reducer = Reducer.ADD
 
 
 class UnsortedSegmentProd(SegmentReduce):
     builtin = "UNSORTED_SEGMENT_PROD"
-    combiner = Combiner.MUL
+    reducer = Reducer.MUL
 
 
 class UnsortedSegmentMax(SegmentReduce):
     builtin = "UNSORTED_SEGMENT_MAX"
-    combiner = Combiner.MAXIMUM
+    reducer = Reducer.MAXIMUM
 
 
 class UnsortedSegmentMin(SegmentReduce):
     builtin = "UNSORTED_SEGMENT_MIN"
-    combiner = Combiner.MINIMUM
+    reducer = Reducer.MINIMUM
 
 
 class SegmentSum(SegmentReduce):
     """Inputs are (data, ids). The ids are sorted, and the last tells the number of segments."""
 
     builtin = "SEGMENT_SUM"
-    combiner = Combiner.ADD
+    reducer = Reducer.ADD
     required_inputs = 2
 
     def segment_count(self, node: Node) -> int:

@@ -9,7 +9,7 @@ from neurun.ir.graph import Graph, Node, Op
 from neurun.ir.operand import Shape
 from neurun.ir.ops.checks import require_same_dtype
 from neurun.ir.ops.reduction.checks import require_size, sizes
-from neurun.ir.ops.reduction.combiner import Combiner
+from neurun.ir.ops.reduction.reducer import Reducer
 from neurun.ir.window import Sweep
 
 
@@ -18,7 +18,7 @@ class WindowReduce(Op):
 
     @property
     @abstractmethod
-    def combiner(self) -> Combiner: ...
+    def reducer(self) -> Reducer: ...
 
     @abstractmethod
     def sweeps(self, node: Node) -> list[Sweep]:
@@ -41,10 +41,10 @@ class ReduceWindow(WindowReduce):
     builtin = "REDUCE_WINDOW"
     required_inputs = 5
 
-    reduce_function: Combiner
+    reduce_function: Reducer
 
     @property
-    def combiner(self) -> Combiner:
+    def reducer(self) -> Reducer:
         return self.reduce_function
 
     def sweeps(self, node: Node) -> list[Sweep]:
@@ -68,7 +68,7 @@ class StablehloReduceWindow(WindowReduce):
     padding: tuple[int, ...] = ()
 
     @property
-    def combiner(self) -> Combiner:
+    def reducer(self) -> Reducer:
         names = [node.op.builtin or node.op.name for node in self.body.nodes]
         if len(names) != 1 or names[0] not in _BODIES:
             raise UnsupportedError(f"its body is {names}, but must be one of {', '.join(_BODIES)}")
@@ -88,7 +88,7 @@ class StablehloReduceWindow(WindowReduce):
         return list(map(_sweep, spaced, *window, padding[::2], padding[1::2]))
 
     def output_shapes(self, node: Node) -> list[Shape]:
-        _ = self.combiner  # refuses an unknown body at load
+        _ = self.reducer  # refuses an unknown body at load
         return super().output_shapes(node)
 
     def _per_axis(self, node: Node, name: str) -> Sequence[int]:
@@ -99,18 +99,18 @@ class StablehloReduceWindow(WindowReduce):
 
 
 _BODIES = {
-    "ADD": Combiner.ADD,
-    "MUL": Combiner.MUL,
-    "MINIMUM": Combiner.MINIMUM,
-    "MAXIMUM": Combiner.MAXIMUM,
-    "LOGICAL_AND": Combiner.ALL,
-    "LOGICAL_OR": Combiner.ANY,
-    "STABLEHLO_ADD": Combiner.ADD,
-    "STABLEHLO_MULTIPLY": Combiner.MUL,
-    "STABLEHLO_MINIMUM": Combiner.MINIMUM,
-    "STABLEHLO_MAXIMUM": Combiner.MAXIMUM,
-    "STABLEHLO_AND": Combiner.ALL,
-    "STABLEHLO_OR": Combiner.ANY,
+    "ADD": Reducer.ADD,
+    "MUL": Reducer.MUL,
+    "MINIMUM": Reducer.MINIMUM,
+    "MAXIMUM": Reducer.MAXIMUM,
+    "LOGICAL_AND": Reducer.ALL,
+    "LOGICAL_OR": Reducer.ANY,
+    "STABLEHLO_ADD": Reducer.ADD,
+    "STABLEHLO_MULTIPLY": Reducer.MUL,
+    "STABLEHLO_MINIMUM": Reducer.MINIMUM,
+    "STABLEHLO_MAXIMUM": Reducer.MAXIMUM,
+    "STABLEHLO_AND": Reducer.ALL,
+    "STABLEHLO_OR": Reducer.ANY,
 }
 
 

@@ -44,5 +44,5 @@ def l2_normalize_quantized(node: NodeOf[ops.L2Normalization], data: Array) -> Ar
 def local_response(node: NodeOf[ops.LocalResponseNormalization], data: Array) -> Array:
     op, length = node.op, data.shape[-1]
     neighbours = Sweep(length, 2 * op.radius + 1, 1, 1, op.radius, op.radius, length)
-    sums = slide(ops.Combiner.ADD, np.square(data), {data.ndim - 1: neighbours})
+    sums = slide(ops.Reducer.ADD, np.square(data), {data.ndim - 1: neighbours})
     return np.asarray(data * (op.bias + op.alpha * sums) ** -op.beta)

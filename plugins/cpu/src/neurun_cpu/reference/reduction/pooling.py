@@ -13,7 +13,7 @@ _POOLED = FLOAT32 | QUANTIZED | {"float16", "int8", "uint8", "int16"}
 
 @implements(ops.MaxPool2D, types=_POOLED, reject=output_like_data)
 def max_pool(node: NodeOf[ops.MaxPool2D], image: Array) -> Array:
-    return _activated(node, _pooled(node, ops.Combiner.MAXIMUM, image))
+    return _activated(node, _pooled(node, ops.Reducer.MAXIMUM, image))
 
 
 @implements(ops.AvgPool2D, types=_POOLED, reject=output_like_data)
@@ -27,13 +27,13 @@ def l2_pool(node: NodeOf[ops.L2Pool2D], image: Array) -> Array:
     return _activated(node, np.sqrt(_averages(node, np.square(image, dtype=np.float64))))
 
 
-def _pooled(node: NodeOf[ops.Pool2D], combiner: ops.Combiner, image: Array) -> Array:
-    return slide(combiner, image, dict(enumerate(node.op.sweeps(node), 1)))
+def _pooled(node: NodeOf[ops.Pool2D], reducer: ops.Reducer, image: Array) -> Array:
+    return slide(reducer, image, dict(enumerate(node.op.sweeps(node), 1)))
 
 
 def _averages(node: NodeOf[ops.Pool2D], image: Array) -> Array:
-    counts = _pooled(node, ops.Combiner.ADD, np.ones((1, *image.shape[1:3], 1)))
-    return np.asarray(_pooled(node, ops.Combiner.ADD, image) / counts)
+    counts = _pooled(node, ops.Reducer.ADD, np.ones((1, *image.shape[1:3], 1)))
+    return np.asarray(_pooled(node, ops.Reducer.ADD, image) / counts)
 
 
 def _activated(node: NodeOf[ops.Pool2D], values: Array) -> Array:
@@ -50,7 +50,7 @@ def reduce_window(node: NodeOf[ops.WindowReduce], data: Array, initial: Array, *
     """Quantised values are combined as they are stored."""
     if node.output.info.size == 0:
         return np.empty(node.output.shape, data.dtype)
-    combiner, initial, sweeps = node.op.combiner, initial.reshape(()), node.op.sweeps(node)
+    reducer, initial, sweeps = node.op.reducer, initial.reshape(()), node.op.sweeps(node)
     # Padding is not neutral here, so it is written out. Cropping is left to the sweeps.
     canvas = np.full([max(s.before, 0) + s.size + max(s.after, 0) for s in sweeps], initial)
     places = (
@@ -59,4 +59,4 @@ def reduce_window(node: NodeOf[ops.WindowReduce], data: Array, initial: Array, *
     )
     canvas[tuple(places)] = data
     cropping = {axis: s._replace(before=min(s.before, 0)) for axis, s in enumerate(sweeps)}
-    return np.asarray(combiner.ufunc(initial, slide(combiner, canvas, cropping)), data.dtype)
+    return np.asarray(reducer.ufunc(initial, slide(reducer, canvas, cropping)), data.dtype)

@@ -19,10 +19,10 @@ from neurun_cpu.reference.registry import implements
     reject=output_like_data,
 )
 def segment_reduce(node: NodeOf[ops.SegmentReduce], data: Array, ids: Array, *_: Array) -> Array:
-    combiner, shape = node.op.combiner, node.output.shape
+    reducer, shape = node.op.reducer, node.output.shape
     if (highest := ids.max(initial=-1)) >= shape[0]:
         raise InputError(f"segment id {highest} is outside its {shape[0]} segments")
-    results = np.full(shape, combiner.of_nothing(data.dtype))
+    results = np.full(shape, reducer.of_nothing(data.dtype))
     kept = ids >= 0
-    combiner.ufunc.at(results, ids[kept], data[kept])
+    reducer.ufunc.at(results, ids[kept], data[kept])
     return results

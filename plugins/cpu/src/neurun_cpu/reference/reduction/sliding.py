@@ -7,13 +7,13 @@ import numpy as np
 from neurun.ir import Array, Sweep, ops
 
 
-def slide(combiner: ops.Combiner, values: Array, sweeps: Mapping[int, Sweep]) -> Array:
+def slide(reducer: ops.Reducer, values: Array, sweeps: Mapping[int, Sweep]) -> Array:
     """`sweeps` is by axis. Padding takes no part in the result."""
     for axis, sweep in sweeps.items():
         shape = (*values.shape[:axis], sweep.output, *values.shape[axis + 1 :])
-        results = np.full(shape, combiner.identity(values.dtype))
+        results = np.full(shape, reducer.identity(values.dtype))
         combine = _by_position if sweep.output < sweep.kernel else _by_tap  # the shorter loop
-        combine(combiner.ufunc, values.swapaxes(0, axis), sweep, results.swapaxes(0, axis))
+        combine(reducer.ufunc, values.swapaxes(0, axis), sweep, results.swapaxes(0, axis))
         values = results
     return values
 

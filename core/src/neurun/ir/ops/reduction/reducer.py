@@ -8,7 +8,7 @@ import numpy as np
 from neurun.ir.operand import Array
 
 
-class Combiner(Enum):
+class Reducer(Enum):
     ADD = 1
     MUL = 2
     MINIMUM = 3
@@ -26,21 +26,21 @@ class Combiner(Enum):
             return np.array(self.ufunc.identity, dtype)
         if dtype.kind in "iu":
             lowest, highest = np.iinfo(dtype).min, np.iinfo(dtype).max
-            return np.array(highest if self is Combiner.MINIMUM else lowest, dtype)
+            return np.array(highest if self is Reducer.MINIMUM else lowest, dtype)
         if dtype.kind == "b":
-            return np.array(self is Combiner.MINIMUM)
-        return np.array(np.inf if self is Combiner.MINIMUM else -np.inf, dtype)
+            return np.array(self is Reducer.MINIMUM)
+        return np.array(np.inf if self is Reducer.MINIMUM else -np.inf, dtype)
 
     def of_nothing(self, dtype: np.dtype[Any]) -> Array:
         """The result for no values, which the format keeps finite."""
         return np.asarray(np.nan_to_num(self.identity(dtype)))
 
 
-_UFUNCS: dict[Combiner, np.ufunc] = {
-    Combiner.ADD: np.add,
-    Combiner.MUL: np.multiply,
-    Combiner.MINIMUM: np.minimum,
-    Combiner.MAXIMUM: np.maximum,
-    Combiner.ALL: np.logical_and,
-    Combiner.ANY: np.logical_or,
+_UFUNCS: dict[Reducer, np.ufunc] = {
+    Reducer.ADD: np.add,
+    Reducer.MUL: np.multiply,
+    Reducer.MINIMUM: np.minimum,
+    Reducer.MAXIMUM: np.maximum,
+    Reducer.ALL: np.logical_and,
+    Reducer.ANY: np.logical_or,
 }
