@@ -1,6 +1,7 @@
-"""The `cpu` and `reference` backends. Neither is imported until a session selects it."""
+"""The `cpu` and `reference` backends and some custom ops. Each is imported when first needed."""
 
-from neurun.plugin import BackendFactory, CompileContext, StageGenerator, hookimpl
+from neurun.plugin import BackendFactory, CompileContext, KernelBuilder, StageGenerator, hookimpl
+from neurun_cpu.custom import DEFINITIONS, LazyBuilder
 
 
 def _cpu(context: CompileContext) -> StageGenerator:
@@ -18,3 +19,8 @@ def _reference(context: CompileContext) -> StageGenerator:
 @hookimpl
 def neurun_stage_generators() -> dict[str, BackendFactory]:
     return {"cpu": _cpu, "reference": _reference}
+
+
+@hookimpl
+def neurun_kernel_builders() -> dict[str, KernelBuilder]:
+    return {id: LazyBuilder(place) for id, place in DEFINITIONS.items()}
