@@ -182,7 +182,7 @@ def test_one_bad_file_does_not_lose_the_rest():
     [
         ("model.tflite good.npy --backends cpuu", "did you mean 'cpu'"),
         ("unsupported.tflite good.npy", "no kernel for 'STABLEHLO_CBRT'"),
-        ("good.npy good.npy", "is not a .tflite model"),
+        ("good.npy good.npy", "is not a .tflite or .circle model"),
         ("absent.tflite good.npy", "No such file"),
         ("model.tflite absent.png", "No such file"),
         ("model.tflite shape.npy", "cannot have shape [3]"),
