@@ -47,6 +47,18 @@ def test_call():
     assert_gives(net.finish(y), [[1.0, 2.0], [5.0, 9.0]], np.float32([4, 7]))
 
 
+@pytest.mark.parametrize("identifier", [b"TFL3", b"CIR0"])
+def test_case_is_newer_than_the_bindings_of_either_format(identifier):
+    net, branches = CircleNetwork(), []
+    for builtin in ["ADD", "MUL"]:
+        branch = net.subgraph()
+        branches.append(branch.returns(branch.arithmetic(builtin, *[branch.data(1)] * 2)))
+    inputs, y = [net.input([], "int32"), net.data(1)], net.result([1])
+    net.op("STABLEHLO_CASE", inputs, y, "StablehloCaseOptions", branchSubgraphIndices=branches)
+    session = neurun.load(net.finish(y).replace(b"CIR0", identifier))
+    assert [session.run(index, [3])[0].item() for index in (0, 1)] == [6, 9]
+
+
 def ggml_block(rng, type):
     """The bytes of a block, and the 32 values that they stand for."""
     scale, extra = np.float16(rng.normal(size=2) / 8).tolist()

@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any
 
 import tflite
+from flatbuffers.number_types import Int32Flags
 
 from neurun.errors import ModelError, UnsupportedError, located
 from neurun.frontend.tflite.options import Context, read_op
@@ -13,6 +14,7 @@ from neurun.frontend.tflite.tensors import read_intermediate, read_operand
 from neurun.ir import ABSENT, Graph, Model, Node, Op, Operand, Signature, ops
 
 MAX_NESTING = 32
+_CASE, _CASE_CODE, _CASE_OPTIONS = "STABLEHLO_CASE", 209, 23  # newer than the bindings
 
 
 class Reader:
@@ -71,7 +73,8 @@ class Reader:
         return read_operand(self.data, self.root, subgraph, tensor)
 
     def op_name(self, code: Any) -> str:
-        return enum_name(tflite.BuiltinOperator, max(builtin_codes(code)))
+        number = max(builtin_codes(code))
+        return _CASE if number == _CASE_CODE else enum_name(tflite.BuiltinOperator, number)
 
     def options(self, operator: Any) -> Any:
         """The operator's table of options, if it has one that the bindings know."""
@@ -90,6 +93,8 @@ class Reader:
             code = self.root.OperatorCodes(operator.OpcodeIndex())
             id = text(code.CustomCode()) if builtin == "CUSTOM" else builtin
             return ops.Custom(id, self._userdata(operator))
+        if builtin == _CASE and inputs:
+            return ops.Case(tuple(map(self.graph, _branches(operator))))
         tensors = [item(subgraph, "Tensors", i) for i in numbers(operator, "Intermediates")]
         context = Context(self.label, inputs, tuple(map(read_intermediate, tensors)), self.graph)
         return read_op(ops.BUILTINS[builtin], self.options(operator), context)
@@ -113,3 +118,11 @@ class Reader:
 
         graph = self.graph(table.SubgraphIndex())
         return Signature(graph, positions("Inputs"), positions("Outputs"))
+
+
+def _branches(operator: Any) -> list[int]:
+    table = operator.BuiltinOptions2Type() == _CASE_OPTIONS and operator.BuiltinOptions2()
+    offset = table and table.Offset(4)  # of its only field
+    if not (offset and table.VectorLen(offset)):
+        raise ModelError("it has no branches")
+    return list(table.GetVectorAsNumpy(Int32Flags, offset).tolist())
