@@ -72,6 +72,14 @@ def test_rms_norm(seed):
     check(net, y, feed, v / rms * g + b * has_beta)
 
 
+@pytest.mark.parametrize(("dtype", "scale", "unit"), [("float16", None, 1), ("int16", 1 / 64, 64)])
+def test_rms_norm_of_16_bits_whose_squares_need_more(dtype, scale, unit):
+    net = CircleNetwork()
+    x = net.input([2], dtype, scale)
+    model = net.finish(net.own("RMS_NORM", [x, net.constant([5], "f")], net.like(x)))
+    assert_gives(model, [np.array([300, -2100], dtype)], np.array([1, -7], dtype) * unit)
+
+
 @pytest.mark.parametrize("seed", seeds(8))
 def test_rope_multiplies_each_pair_as_a_complex_number(seed):
     net, mode = CircleNetwork(seed=seed), seed % 2

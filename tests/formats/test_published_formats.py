@@ -30,6 +30,13 @@ def test_a_model_from_onnx(folder):
     assert_gives(path, [image], *litert(as_tflite(path), image))
 
 
+@pytest.mark.parametrize(("start", "end"), [(9, 9), (10, 11), (11, 11)])
+def test_a_loop(start, end, folder):
+    """It adds 1 while its count equals 10. Its product with a matrix reaches no output."""
+    feed = [np.int32(start), np.ones((2, 3), "f")]
+    assert_gives(folder / "one_while_000.circle", feed, np.array(end, np.int32))
+
+
 def test_a_package(folder, tmp_path):
     path, x = folder / "nnpackage_add", np.float32([1.5])
     expected = litert((path / "add.tflite").read_bytes(), x)

@@ -12,14 +12,14 @@ from neurun.ir.builder import GraphBuilder
 from neurun.ir.graph import Graph, Node, Op
 from neurun.ir.operand import ABSENT, Operand, Shape
 from neurun.ir.ops.checks import require_same_dtype
-from neurun.ir.ops.elementwise import Add, Mul, Rsqrt, Sub
+from neurun.ir.ops.elementwise import Add, Cast, Mul, Rsqrt, Sub
 from neurun.ir.ops.linear import Dequantize, Quantize
 from neurun.ir.ops.movement import Gather, Reshape
 from neurun.ir.ops.reduction import Mean
 
 
 class _Formula(Op):
-    """Keeps its input's shape. Quantised tensors are computed as floats, and rounded once."""
+    """Keeps its input's shape. Quantised and 16-bit tensors are computed in float32."""
 
     @abstractmethod
     def _check(self, node: Node) -> None: ...
@@ -35,14 +35,8 @@ class _Formula(Op):
     def expand(self, node: Node) -> Graph:
         self.output_shapes(node)
         graph = GraphBuilder(node.inputs)
-        reals = [
-            graph.apply(Dequantize(), x, like=_real(x)) if x.is_quantized else x
-            for x in node.inputs
-        ]
-        result = self._write(graph, *reals)
-        if node.output.is_quantized:
-            result = graph.apply(Quantize(), result, like=node.output)
-        return graph.finish(result)
+        result = self._write(graph, *(_converted(graph, x, _real(x)) for x in node.inputs))
+        return graph.finish(_converted(graph, result, node.output))
 
 
 @dataclass(frozen=True)
@@ -132,13 +126,20 @@ class RoPE(_Formula):
 
 
 def _real(operand: Operand) -> Operand:
-    if not operand.is_quantized:
+    if not (operand.is_quantized or operand.dtype.name in ("float16", "bfloat16")):
         return operand
     return Operand(replace(operand.info, dtype=np.dtype(np.float32), quantization=None))
 
 
+def _converted(graph: GraphBuilder, x: Operand, like: Operand) -> Operand:
+    if x.is_coded_like(like):
+        return x
+    op = Dequantize() if x.is_quantized else Quantize() if like.is_quantized else Cast()
+    return graph.apply(op, x, like=like)
+
+
 def _check_normalization(node: Node, channels: int) -> None:
-    if _real(node.data).dtype.kind not in "fV":
+    if _real(node.data).dtype.kind != "f":
         raise ModelError(f"tensor {node.data} must hold floats, or be quantised")
     for parameter in node.inputs[1:]:
         if parameter is not ABSENT and parameter.info.size not in (1, channels):
