@@ -58,7 +58,11 @@ def float_layer(weights: Sequence[Operand], asymmetric: bool) -> Layer:
 
 
 def integer_layer(
-    weights: Sequence[Operand], zero_point: int, factors: ArrayLike, bias: Array | int = 0
+    weights: Sequence[Operand],
+    zero_point: int,
+    factors: ArrayLike,
+    bias: Array | int = 0,
+    times: Callable[[Multiplier, Array], Array] = Multiplier.times,
 ) -> Layer:
     """Rescales the sums by a factor for each of the weights, and leaves them unsaturated."""
     matrix = joined(weights)
@@ -67,7 +71,7 @@ def integer_layer(
     def layer(rows: Array) -> Array:
         exact = np.float32 if rows.itemsize == 1 else np.float64
         steps = np.subtract(rows, zero_point, dtype=exact)
-        return multiplier.times(product(steps, matrix).astype(np.int64) + bias)
+        return times(multiplier, product(steps, matrix).astype(np.int64) + bias)
 
     return layer
 

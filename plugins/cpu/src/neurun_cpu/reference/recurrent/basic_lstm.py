@@ -64,4 +64,4 @@ def _rescaled(values: Array, multiplier: Multiplier) -> Array:
     """LiteRT's matrix library does this one, and on x86 takes halves up in both roundings."""
     left, right = np.clip(multiplier.exponent, 0, 31), max(-int(multiplier.exponent), 0)
     high = high_product(saturated(values << left), multiplier.mantissa)
-    return (high + (1 << right >> 1)) >> right
+    return np.asarray((high + (1 << right >> 1)) >> right)

@@ -6,7 +6,8 @@ from typing import TypeAlias
 import numpy as np
 
 from neurun.ir import Array, NodeOf, ops
-from neurun_cpu.reference.fixed_point import Multiplier, centered, stored
+from neurun_cpu.reference.fixed_functions import saturated
+from neurun_cpu.reference.fixed_point import Multiplier, stored
 from neurun_cpu.reference.recurrent.arithmetic import (
     activated,
     float_layer,
@@ -71,11 +72,14 @@ def _integer_filter(node: NodeOf[ops.SVDF]) -> Filter:
     features = integer_layer([weights], data.quantization.zero_point, factor)
     factor = memory.quantization.scale * times.quantization.scale / output.quantization.scale
     multiplier = Multiplier.nearest(factor)
+    zero = memory.quantization.zero_point if memory.dtype == np.int8 else 0
 
     def run(data: Array, state: Array) -> tuple[Array, Array]:
-        state = _pushed(state, stored(features(data), memory), times.constant)
-        sums = _weighed(centered(state, memory), times.constant, rank) + bias
-        return stored(multiplier.times(sums.astype(np.int32).astype(np.int64)), output), state
+        latest = saturated(features(data) + zero, 8 * state.itemsize).astype(state.dtype)
+        state = _pushed(state, latest, times.constant)
+        sums = _weighed(state.astype(np.int64) - zero, times.constant, rank) + bias
+        wrapped = sums.astype(np.int32).astype(np.int64)  # as LiteRT's accumulator does
+        return stored(multiplier.times(wrapped), output), state
 
     return run
 
