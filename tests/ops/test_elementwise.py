@@ -192,6 +192,8 @@ def test_like_litert(name, seed):
         elif name == "FAKE_QUANT":
             low = rng.uniform(-4, 1)
             fields = {"min": low, "max": low + rng.uniform(1, 6), "numBits": rng.integers(2, 17)}
+        elif dtype == "O":  # LiteRT's Python bindings garble a scalar string
+            arrays = list(map(np.atleast_1d, arrays))
         elif name == "ADD_N":
             arrays += arrays[: rng.integers(3)]
         elif name == "POW" and dtype == "float32":

@@ -104,7 +104,8 @@ def choice(op, shapes, name="float32", condition="bool"):
     net = ModelBuilder()
     inputs = [net.input(shapes[0], condition)]
     inputs += [net.input(shape, dtype_of(name), **coding(name)) for shape in shapes[1:]]
-    return net.finish(net.op(op, inputs, net.like(inputs[1])))
+    shape = np.broadcast_shapes(*shapes) if op == "SELECT_V2" else shapes[1]
+    return net.finish(net.op(op, inputs, net.like(inputs[1], shape)))
 
 
 @pytest.mark.parametrize("op", ["SELECT", "SELECT_V2"])
