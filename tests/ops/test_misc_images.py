@@ -127,7 +127,7 @@ def test_a_negative_sigma_is_refused():
     ("shape", "size", "mode", "message"),
     [
         ((1, 2, 2), [4, 4], (), "must have rank 4"),
-        ((1, 0, 2, 1), [4, 4], (), "no pixels"),
+        ((1, 0, 2, 3), [4, 4], (), "no pixels"),
         ((1, 2, 2, 1), [4], (), "must have 2 values"),
         ((1, 2, 2, 1), [4, 0], (), "below 1"),
         ((1, 2, 2, 1), [4, 4], (True, True), "cannot have both"),
