@@ -21,6 +21,7 @@ class Tensor:
     dtype: np.dtype
     scale: object = None
     zero_point: int = 0
+    type: int = 0  # the schema's
 
 
 def string_buffer(array):
@@ -72,7 +73,7 @@ class ModelBuilder:
             tensor.quantization.zeroPoint = [zero_point] * np.size(scale)
             tensor.quantization.quantizedDimension = axis
         self.graph.tensors.append(tensor)
-        return Tensor(index, tuple(shape), dtype, scale, zero_point)
+        return Tensor(index, tuple(shape), dtype, scale, zero_point, tensor.type)
 
     def like(self, tensor, shape=None, **options):
         shape = tensor.shape if shape is None else shape
