@@ -104,6 +104,13 @@ def test_if(dtype):
         assert_close(session.run(*feed), litert(model, *feed))
 
 
+def test_case():
+    net = FlowNetwork()
+    index, x = net.input([], "int32"), net.data(2, 6)
+    branches = [lambda g, x, i=i: [g.plus(x, float(i))] for i in range(3)]
+    assert_like_litert(net.finish(*net.case(index, branches, [x])), *feeds(net, 1, 0, 2, -1, 3))
+
+
 def test_branches_with_different_shapes():
     net = FlowNetwork()
     condition, x = net.input([], bool), net.data(2, 6)

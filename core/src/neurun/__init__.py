@@ -1,4 +1,4 @@
-"""Run .tflite models on backends that arrive as pip packages.
+"""Run .tflite and .circle models on backends that arrive as pip packages.
 
     session = neurun.load("mobilenet.tflite")
     (scores,) = session.run(image)

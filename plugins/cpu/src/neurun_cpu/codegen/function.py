@@ -28,6 +28,9 @@ class Function:
         body = "\n".join([*self._prologue, *self._lines, end])
         return f"define {self.returns} @{name}({self.parameters}) #0 {{\nentry:\n{body}\n}}\n"
 
+    def __len__(self) -> int:
+        return len(self._lines)
+
     def do(self, instruction: str) -> None:
         self._lines.append(instruction)
 

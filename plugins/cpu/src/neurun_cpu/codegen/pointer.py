@@ -45,6 +45,17 @@ class Pointer:
         name = self.f.emit(f"load {llvm_type(self.dtype, lanes)}, ptr {self}, align 1")
         return Value(self.f, self.dtype, lanes, name)
 
+    def load_strided(self, lanes: int, stride: int) -> Value:
+        """Elements that lie `stride` apart, which may be 0 or negative."""
+        if stride in (0, 1):
+            return self.load(lanes) if stride else self.load().broadcast(lanes)
+        vector = Value(self.f, self.dtype, lanes, "poison")
+        for lane in range(lanes):
+            x = (self + lane * stride).load()
+            insert = f"insertelement {vector.type} {vector}, {x.type} {x}, i32 {lane}"
+            vector = vector.named(self.f.pure(insert))
+        return vector
+
     def store(self, value: Value) -> None:
         self.f.do(f"store {value.type} {value}, ptr {self}, align 1")
 

@@ -75,6 +75,12 @@ class Value:
     def __truediv__(self, other: Value | float) -> Value:
         return self._binary("div", other)
 
+    def __rtruediv__(self, other: float) -> Value:
+        return self.like(other) / self
+
+    def __neg__(self) -> Value:
+        return self.named(self.f.pure(f"fneg {self.type} {self}"))
+
     def __and__(self, other: Value | int) -> Value:
         return self._binary("and", other)
 
@@ -86,6 +92,9 @@ class Value:
 
     def __lshift__(self, other: Value | int) -> Value:
         return self._binary("shl", other)
+
+    def __rshift__(self, other: Value | int) -> Value:
+        return self._binary("ashr", other)
 
     def __invert__(self) -> Value:
         return self ^ -1
@@ -105,6 +114,12 @@ class Value:
     def __gt__(self, other: Value | float) -> Value:
         return self._compare("gt", other)
 
+    def __le__(self, other: Value | float) -> Value:
+        return self._compare("le", other)
+
+    def __ge__(self, other: Value | float) -> Value:
+        return self._compare("ge", other)
+
     def equals(self, other: Value | float) -> Value:
         return self._compare("eq", other)
 
@@ -115,13 +130,14 @@ class Value:
 
     def multiply_add(self, factor: Value | float, addend: Value | float) -> Value:
         """Fused where the processor can, so its rounding may differ between targets."""
-        return self._call("fmuladd", factor, addend)
+        return self.intrinsic("fmuladd", factor, addend)
 
     def fused_multiply_add(self, factor: Value | float, addend: Value | float) -> Value:
         """Rounds once on every target."""
-        return self._call("fma", factor, addend)
+        return self.intrinsic("fma", factor, addend)
 
-    def _call(self, intrinsic: str, *others: Value | float) -> Value:
+    def intrinsic(self, intrinsic: str, *others: Value | float) -> Value:
+        """One of LLVM's own functions, whose arguments and result all have this type."""
         arguments = [(self.type, self.like(value).name) for value in (self, *others)]
         return self.named(
             self.f.intrinsic(f"llvm.{intrinsic}.{self._suffix}", self.type, *arguments)
@@ -165,11 +181,11 @@ class Value:
         name = self.f.pure(f"shufflevector {sources}, <{len(picks)} x i32> <{', '.join(picks)}>")
         return Value(self.f, self.dtype, len(picks), name)
 
-    def resized(self, lanes: int) -> Value:
-        """The first lanes, with zeros after them if need be."""
+    def resized(self, lanes: int, fill: float = 0) -> Value:
+        """The first lanes, with `fill` after them if need be."""
         if lanes == self.lanes:
             return self
-        return self.shuffle(min(lane, self.lanes) for lane in range(lanes))
+        return self.shuffle((min(lane, self.lanes) for lane in range(lanes)), fill)
 
     def broadcast(self, lanes: int) -> Value:
         """A scalar, or a vector's first lane, in every lane."""

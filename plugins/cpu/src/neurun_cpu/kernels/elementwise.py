@@ -16,7 +16,7 @@ _UNIT = 1024  # elements of a row
 def elementwise(target: Target, source: View, epilogue: Epilogue) -> Kernel:
     source, *views = _as_rows([source, *epilogue.views])
     epilogue = epilogue.with_views(views)
-    k = _kernel(target, source, cycles_per_vector=2 * len(views))
+    k = _kernel(target, source, cycles_per_vector=epilogue.instructions / 2)
     for place, count in _each_vector(k, source, k.lanes):
         value = load_real(k, source, place, count)
         epilogue.finish(k, value, epilogue.rounding.per_unit, place, count)
@@ -25,12 +25,15 @@ def elementwise(target: Target, source: View, epilogue: Epilogue) -> Kernel:
 
 def copy(target: Target, source: View, destination: View) -> Kernel:
     """Moves levels or real numbers as they are, whatever types they are stored in."""
-    source, destination = _as_rows([source, destination])
+    source, destination = merge_axes([source, destination])
+    if destination.strides[-1] != 1:
+        source, destination = _as_rows([source, destination])
+    stride = source.strides[-1]
     lanes = target.lanes * 4 // max(source.dtype.itemsize, destination.dtype.itemsize)
-    k = _kernel(target, source, cycles_per_vector=2 * target.lanes / lanes)
+    lanes, cycles = (lanes, 2 * target.lanes / lanes) if stride in (0, 1) else (8, target.lanes)
+    k = _kernel(target, source, cycles)
     for place, count in _each_vector(k, source, lanes):
-        pointer = k.at(source, place)
-        stored = pointer.load(count) if source.strides[-1] else pointer.load().broadcast(count)
+        stored = k.at(source, place).load_strided(count, stride)
         moved = numbers.to_memory(numbers.from_memory(stored.resized(lanes)), destination.dtype)
         k.at(destination, place).store(moved.resized(count))
     return k

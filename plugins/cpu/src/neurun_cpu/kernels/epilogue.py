@@ -2,31 +2,49 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from operator import add, mul, sub
+from functools import lru_cache
+from typing import Any
 
-from neurun.ir import Op, ops
+import numpy as np
+
+from neurun.ir import Activation, Op, ops
+from neurun_cpu.codegen.function import Function
 from neurun_cpu.codegen.index import Int
 from neurun_cpu.codegen.value import Value
 from neurun_cpu.kernels import numbers
+from neurun_cpu.kernels.functions import VectorPrimitives
 from neurun_cpu.kernels.kernel import Kernel
 from neurun_cpu.kernels.numbers import Rounding
 from neurun_cpu.kernels.view import View
 
-# On real numbers; the Rounding after each is all that the quantised forms add.
-ELEMENTWISE: dict[type[Op], Callable[..., Value]] = {
-    ops.Add: add,
-    ops.Dequantize: lambda x: x,
-    ops.Mul: mul,
-    ops.Quantize: lambda x: x,
-    ops.Sub: sub,
-}
+
+def computed(op: Op, *inputs: Value) -> Value:
+    """On real numbers. The Rounding that follows has the fused activation, and any quantisation."""
+    if isinstance(op, ops.Arithmetic):
+        op = replace(op, activation=Activation.NONE)
+    if not isinstance(op, ops.Elementwise):  # QUANTIZE or DEQUANTIZE
+        return inputs[0]
+    primitives: Any = VectorPrimitives()
+    result: Value = op.formula(primitives, *inputs)
+    return result
+
+
+@lru_cache(maxsize=256)
+def instruction_count(op: Op, input_count: int) -> int | None:
+    """What the op's formula costs for each vector, or None if it needs a missing primitive."""
+    f = Function("")
+    try:
+        computed(op, *(Value(f, np.float32, 4, f"%x{i}") for i in range(input_count)))
+    except AttributeError:
+        return None
+    return len(f)
 
 
 @dataclass(frozen=True)
 class Link:
-    op: type[Op]
+    op: Op
     inputs: tuple[View | None, ...]  # None is the result so far
     rounding: Rounding
 
@@ -43,6 +61,12 @@ class Epilogue:
     def views(self) -> list[View]:
         return [self.destination, *(x for link in self.links for x in link.inputs if x)]
 
+    @property
+    def instructions(self) -> int:
+        """Roughly, for each vector."""
+        formulas = (instruction_count(link.op, len(link.inputs)) or 0 for link in self.links)
+        return 4 * len(self.views) + sum(formulas)
+
     def with_views(self, views: Sequence[View]) -> Epilogue:
         """With a replacement for each of `views`, such as a slice of it."""
         new = dict(zip(self.views, views, strict=True))
@@ -56,7 +80,7 @@ class Epilogue:
         result = self.rounding.apply(value, factor)
         for link in self.links:
             inputs = [load_real(k, x, place, count) if x else result.real() for x in link.inputs]
-            result = link.rounding.apply(ELEMENTWISE[link.op](*inputs), link.rounding.per_unit)
+            result = link.rounding.apply(computed(link.op, *inputs), link.rounding.per_unit)
         result.store(k.at(self.destination, place), count)
 
 

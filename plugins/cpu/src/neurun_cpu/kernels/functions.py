@@ -1,6 +1,7 @@
 """Mathematical functions on float vectors. They give the same bits on every target."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -8,7 +9,10 @@ from neurun_cpu.codegen.value import Value
 from neurun_cpu.kernels.numbers import ROUNDER
 
 _LN2_HIGH = 0.693359375  # few enough bits that its multiples are exact
-_UNDERFLOW = -87.0
+_LN2_LOW = math.log(2) - _LN2_HIGH
+_UNDERFLOW, _OVERFLOW = -86.5, 89.0
+_SMALLEST_NORMAL = 2.0**-126
+_ROOT_OF_HALF_BITS = int(np.float32(math.sqrt(0.5)).view(np.int32))
 
 
 def larger(a: Value, b: Value) -> Value:
@@ -17,12 +21,83 @@ def larger(a: Value, b: Value) -> Value:
 
 
 def exp_of_negative(x: Value) -> Value:
-    """2**n times a series in what is left, which is within ln(2) / 2 of 0."""
+    two_to_n, excess = _exp_parts(x)
+    return x.like(0).where(x < _UNDERFLOW, excess.fused_multiply_add(two_to_n, two_to_n))
+
+
+def _exp_parts(x: Value, less: int = 0) -> tuple[Value, Value]:
+    """exp(x) = 2**n * (1 + excess), by a series in what is within ln(2) / 2 of a multiple of it.
+
+    Returns 2**(n - less) and the excess.
+    """
     rounded = x.fused_multiply_add(1 / math.log(2), ROUNDER)
     n = rounded - ROUNDER
-    rest = n.fused_multiply_add(_LN2_HIGH - math.log(2), n.fused_multiply_add(-_LN2_HIGH, x))
-    series = x.like(1 / math.factorial(6))
-    for power in reversed(range(6)):
-        series = series.fused_multiply_add(rest, 1 / math.factorial(power))
-    two_to_n = ((rounded.view(np.int32) + 127) << 23).view(np.float32)
-    return x.like(0).where(x < _UNDERFLOW, series * two_to_n)
+    rest = n.fused_multiply_add(-_LN2_LOW, n.fused_multiply_add(-_LN2_HIGH, x))
+    series = _polynomial(rest, [1 / math.factorial(power) for power in range(1, 8)])
+    return ((rounded.view(np.int32) + (127 - less)) << 23).view(np.float32), series * rest
+
+
+def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
+    """Lowest power first."""
+    result = x.like(coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        result = result.fused_multiply_add(x, coefficient)
+    return result
+
+
+class VectorPrimitives:
+    """Those of `ops.Primitives` that have a kernel. An op that needs another is left to NumPy."""
+
+    def abs(self, x: Value) -> Value:
+        return x.intrinsic("fabs")
+
+    def floor(self, x: Value) -> Value:
+        return x.intrinsic("floor")
+
+    def rint(self, x: Value) -> Value:
+        return x.intrinsic("rint")
+
+    def sqrt(self, x: Value) -> Value:
+        return x.intrinsic("sqrt")
+
+    def exp(self, x: Value) -> Value:
+        """Results under 3e-38 are 0."""
+        half, excess = _exp_parts(self.minimum(x, _OVERFLOW), less=1)  # as 2**128 is no float
+        return x.like(0).where(x < _UNDERFLOW, excess.fused_multiply_add(half, half) * 2)
+
+    def expm1(self, x: Value) -> Value:
+        half, excess = _exp_parts(self.minimum(self.maximum(x, _UNDERFLOW), _OVERFLOW), less=1)
+        return excess.fused_multiply_add(half, half - 0.5) * 2
+
+    def tanh(self, x: Value) -> Value:
+        grown = self.expm1(self.minimum(self.abs(x), 10) * 2)
+        return (grown / (grown + 2)).intrinsic("copysign", x)
+
+    def log(self, x: Value) -> Value:
+        """n * ln(2) plus a series for what is left, which is within a root of 2 of 1."""
+        is_tiny = x < _SMALLEST_NORMAL
+        bits = (x * 2**24).where(is_tiny, x).view(np.int32)
+        exponent = (bits - _ROOT_OF_HALF_BITS) >> 23
+        rest = (bits - (exponent << 23)).view(np.float32)
+        n = (exponent - 24).where(is_tiny, exponent).astype(np.float32)
+        ratio = (rest - 1) / (rest + 1)
+        series = ratio * _polynomial(ratio * ratio, [2 / power for power in range(1, 10, 2)])
+        result = n.fused_multiply_add(_LN2_HIGH, n.fused_multiply_add(_LN2_LOW, series))
+        beyond = x.like(-math.inf).where(x.equals(0), self.sqrt(x))  # infinity or NaN
+        return result.where((x > 0) & (x < math.inf), beyond)
+
+    def maximum(self, x: Value, y: Value | float) -> Value:
+        return _unless_nan(x.like(y).where(x < y, x), y)
+
+    def minimum(self, x: Value, y: Value | float) -> Value:
+        return _unless_nan(x.like(y).where(x > y, x), y)
+
+    def equal(self, x: Value, y: Value) -> Value:
+        return x.equals(y)
+
+    def where(self, condition: Value, x: Value | float, y: Value) -> Value:
+        return y.like(x).where(condition, y)
+
+
+def _unless_nan(result: Value, y: Value | float) -> Value:
+    return result.where(y.equals(y), y) if isinstance(y, Value) else result

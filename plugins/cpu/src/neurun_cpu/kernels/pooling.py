@@ -1,4 +1,4 @@
-"""Maxima and averages over windows."""
+"""Extremes, sums and averages over windows."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -15,7 +15,7 @@ from neurun_cpu.codegen.targets import Target
 from neurun_cpu.codegen.value import Value
 from neurun_cpu.kernels import numbers
 from neurun_cpu.kernels.epilogue import Epilogue
-from neurun_cpu.kernels.functions import larger
+from neurun_cpu.kernels.functions import VectorPrimitives, larger
 from neurun_cpu.kernels.kernel import Kernel, ceil_div
 from neurun_cpu.kernels.view import Coding, View
 
@@ -39,17 +39,22 @@ class Reducer:
         self, total: Value, k: Kernel, source: View, place: Sequence[Int], count: int
     ) -> Value:
         stored = numbers.from_memory(k.at(source, place).load(count))
-        return self.combine(total, stored.resized(total.lanes).astype(self.dtype))
+        return self.combine(total, stored.resized(total.lanes, self.initial).astype(self.dtype))
 
 
 def maximum_of(source: View) -> Reducer:
-    def larger_or_nan(best: Value, value: Value) -> Value:
-        return larger(value, best).where(value.equals(value), value)
-
     if coding := source.coding:  # levels compare well in the narrow type that they are stored in
         dtype = np.uint8 if source.dtype == np.int8 else source.dtype
         return Reducer(dtype, 0, larger, lambda best, _: best.astype(np.float32) - coding.zero)
-    return Reducer(np.float32, -math.inf, larger_or_nan, lambda best, _: best)
+    return Reducer(np.float32, -math.inf, VectorPrimitives().maximum, lambda best, _: best)
+
+
+def minimum_of_floats() -> Reducer:
+    return Reducer(np.float32, math.inf, VectorPrimitives().minimum, lambda best, _: best)
+
+
+def sum_of_floats() -> Reducer:
+    return Reducer(np.float32, 0, add, lambda total, _: total)
 
 
 def average_of(coding: Coding | None, signed: bool) -> Reducer:
@@ -103,10 +108,10 @@ def pool(
     return k
 
 
-def sum_rows(
+def reduce_rows(
     target: Target, source: View, sweeps: Sweeps, reducer: Reducer, epilogue: Epilogue
 ) -> Kernel:
-    """For windows that cover whole axes, the last among them, and a reducer that adds."""
+    """For windows that cover whole axes, the last among them."""
     *grid, _ = epilogue.destination.shape
     length = source.shape[-1]
     width = target.lanes * (_VECTORS if length >= _VECTORS * target.lanes else 1)
@@ -114,11 +119,11 @@ def sum_rows(
     for unit in k.each_unit():
         place = unravel(unit, grid)
         spans = [_span(position, sweeps.get(axis)) for axis, position in enumerate(place)]
-        totals = [Value.constant(k, reducer.dtype, width, 0)]
+        totals = [Value.constant(k, reducer.dtype, width, reducer.initial)]
         for point in _each_point(k, spans, totals):
             for start, used in k.blocks(length, width, totals):
                 totals[0] = reducer.take(totals[0], k, source, [*point, start], used)
-        total = totals[0].reduce(add).resized(k.lanes)
+        total = totals[0].reduce(reducer.combine).resized(k.lanes)
         result = reducer.conclude(total, k.splat(_window(sweeps), np.int32))
         epilogue.finish(k, result, 1.0, [*place, 0], 1)
     return k

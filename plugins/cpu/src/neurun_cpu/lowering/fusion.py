@@ -4,10 +4,14 @@ from dataclasses import dataclass, field
 
 from neurun.ir import Node, Operand, ops
 from neurun.plugin import Region
-from neurun_cpu.kernels.epilogue import ELEMENTWISE
+from neurun_cpu.kernels.epilogue import instruction_count
+from neurun_cpu.lowering.views import Strided
 
-_NO_EPILOGUE = (ops.Concat, ops.Pad, ops.Reshape)  # often they have no kernel either
-_MAX_LINKS = 8  # a kernel repeats the links for each vector of its tile
+ELEMENTWISE = (ops.Elementwise, ops.Dequantize, ops.Quantize)
+_NO_EPILOGUE = (ops.Concat, ops.Pad, ops.Reshaping, Strided)  # often they have no kernel either
+# A kernel repeats the links for each vector of its tile, and has few registers to spare for them.
+_MAX_LINKS = 8
+_MAX_INSTRUCTIONS_IN_A_TILE = 12
 
 
 @dataclass(eq=False)
@@ -32,13 +36,14 @@ def fuse(region: Region) -> list[Chain]:
             chain is not None
             and not isinstance(chain.head.op, _NO_EPILOGUE)
             and len(chain.links) < _MAX_LINKS
+            and (isinstance(chain.head.op, ELEMENTWISE) or _is_cheap(node))
             and operand.shape == node.output.shape
             and operand not in results
             and set(readers[operand]) == {node}
         )
 
     for node in region.nodes:
-        sources = [x for x in node.inputs if type(node.op) in ELEMENTWISE and extends(node, x)]
+        sources = [x for x in node.inputs if isinstance(node.op, ELEMENTWISE) and extends(node, x)]
         if sources:
             chain = by_output.pop(sources[-1])
             chain.links.append(node)
@@ -46,3 +51,7 @@ def fuse(region: Region) -> list[Chain]:
             chain = Chain(node)
         by_output[node.output] = chain
     return list(by_output.values())
+
+
+def _is_cheap(node: Node) -> bool:
+    return (instruction_count(node.op, len(node.inputs)) or 0) <= _MAX_INSTRUCTIONS_IN_A_TILE

@@ -106,7 +106,7 @@ def _choose(operand: Operand, readers: Sequence[Node], offer: View | None, targe
 
 
 def _offers(node: Node, result: View) -> dict[Operand, View]:
-    if isinstance(node.op, ops.Reshape) and result.is_dense:
+    if isinstance(node.op, ops.Reshaping) and result.is_dense:
         return {node.inputs[0]: result.reshaped(node.inputs[0].shape)}
     if isinstance(node.op, ops.Concat | ops.Pad):
         return dict(zip(node.inputs, parts_of(node, result), strict=False))

@@ -1,30 +1,55 @@
 """The corners of compiled ops that are left to NumPy."""
 
 import math
+from functools import cache
 
 import numpy as np
 
-from neurun.ir import Activation, Node, Operand, ops
+from neurun.ir import Activation, Node, Op, Operand, ops
+from neurun_cpu.kernels.epilogue import instruction_count
 from neurun_cpu.kernels.pooling import MAX_WINDOW
+
+_FLOAT, _ALL = frozenset({"float32"}), frozenset({"float32", "qint8", "quint8"})
+
+# The other quantised forms refuse some values, or are further than a step from the real function.
+_QUANTIZED_FORMULAS = (
+    *(ops.Abs, ops.Add, ops.Exp, ops.LeakyRelu, ops.Logistic, ops.Mul, ops.Prelu, ops.Clamp),
+    *(ops.Sub, ops.Tanh),
+)
+
+
+@cache
+def kernel_types(op: type[Op]) -> frozenset[str]:
+    """For an op that has a rule."""
+    if issubclass(op, ops.Elementwise):
+        if op.evaluate is not ops.Elementwise.evaluate:  # its formula does not tell all
+            return frozenset()
+        if instruction_count(op(), op.required_inputs) is None:
+            return frozenset()
+        return _ALL if issubclass(op, _QUANTIZED_FORMULAS) else _FLOAT
+    return _FLOAT if issubclass(op, ops.Reduce) and op is not ops.Mean else _ALL
 
 
 def in_limits(node: Node) -> bool:
     op, data = node.op, node.data
-    variadic = isinstance(op, ops.Arithmetic | ops.Concat)
+    variadic = isinstance(op, ops.Elementwise | ops.Concat)
     if not all(map(_is_storable, (*(node.inputs if variadic else [data]), *node.outputs))):
+        return False
+    if f"{'q' * data.is_quantized}{data.dtype}" not in kernel_types(type(op)):
         return False
     converts = isinstance(op, ops.Quantize | ops.Dequantize)
     if not converts and any(x.dtype != data.dtype for x in node.outputs):
         return False
     if isinstance(op, ops.Convolution | ops.FullyConnected):
         return _has_plain_weights(node)
+    if isinstance(op, ops.View):
+        return all(x.is_constant for i, x in enumerate(node.inputs) if i != op.data_input)
     if isinstance(op, ops.Concat):
         return op.activation is Activation.NONE
     if isinstance(op, ops.Softmax):
         return 0 < op.beta < math.inf
-    if isinstance(op, ops.Mean):
-        window = math.prod(data.shape[axis] for axis in op.axes(node))
-        return bool(data.shape) and window < MAX_WINDOW
+    if isinstance(op, ops.Reduce):
+        return bool(data.shape) and op.count(node) < MAX_WINDOW
     if isinstance(op, ops.AvgPool2D):
         return math.prod(op.kernel) < MAX_WINDOW
     return True

@@ -1,5 +1,7 @@
 """Rules for elementwise chains and data movement, which often needs no kernel at all."""
 
+from dataclasses import replace
+
 from neurun.ir import Node, NodeOf, ops
 from neurun_cpu.kernels.elementwise import copy, elementwise
 from neurun_cpu.kernels.epilogue import Epilogue
@@ -9,6 +11,7 @@ from neurun_cpu.kernels.numbers import Rounding
 from neurun_cpu.kernels.view import View
 from neurun_cpu.lowering.homes import parts_of
 from neurun_cpu.lowering.schedule import Schedule
+from neurun_cpu.lowering.views import Strided
 
 
 def lower_elementwise(schedule: Schedule, node: Node) -> None:
@@ -23,6 +26,21 @@ def lower_reshape(schedule: Schedule, node: Node) -> None:
     else:
         source = schedule.dense(node.inputs[0]).reshaped(destination.shape)
     schedule.write(*_move(schedule, source, destination))
+
+
+def lower_strided(schedule: Schedule, node: NodeOf[Strided]) -> None:
+    op, data, destination = node.op, schedule.dense(node.data), schedule.destination
+    source = replace(data, offset=data.offset + op.offset, coding=destination.coding)
+    source = source.restrided(op.shape, op.strides)
+    if source.is_dense:
+        source = source.reshaped(destination.shape)
+    if source.shape == destination.shape and schedule.adopt(source):
+        return
+    if source.shape != destination.shape and destination.is_dense:
+        destination = destination.reshaped(source.shape)
+    elif source.shape != destination.shape:
+        source = schedule.copied(source, source.dtype).reshaped(destination.shape)
+    schedule.write(copy(schedule.target, source, destination))
 
 
 def lower_concat(schedule: Schedule, node: Node) -> None:

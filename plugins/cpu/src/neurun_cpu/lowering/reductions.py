@@ -1,4 +1,4 @@
-"""Rules for pooling, means and softmax."""
+"""Rules for pooling, reductions and softmax."""
 
 import numpy as np
 
@@ -19,13 +19,18 @@ def lower_pool(schedule: Schedule, node: NodeOf[ops.Pool2D]) -> None:
     schedule.write(pooling.pool(schedule.target, source, sweeps, reducer, epilogue))
 
 
-def lower_mean(schedule: Schedule, node: NodeOf[ops.Mean]) -> None:
+def lower_reduce(schedule: Schedule, node: NodeOf[ops.Reduce]) -> None:
     source, axes, epilogue = schedule.view(node.inputs[0]), node.op.axes(node), schedule.epilogue()
     if not node.op.keep_dims:
         epilogue = epilogue.with_views([view.with_new_axes(axes) for view in epilogue.views])
     sweeps = {axis: Sweep.whole(source.shape[axis]) for axis in axes}
-    reducer = pooling.mean_of(source.coding, epilogue.rounding.per_unit)
-    generate = pooling.sum_rows if len(source.shape) - 1 in axes else pooling.pool
+    reducer = {
+        ops.Mean: pooling.mean_of(source.coding, epilogue.rounding.per_unit),
+        ops.ReduceMax: pooling.maximum_of(source),
+        ops.ReduceMin: pooling.minimum_of_floats(),
+        ops.Sum: pooling.sum_of_floats(),
+    }[type(node.op)]
+    generate = pooling.reduce_rows if len(source.shape) - 1 in axes else pooling.pool
     schedule.write(generate(schedule.target, source, sweeps, reducer, epilogue))
 
 

@@ -25,6 +25,7 @@ class Schedule:
         self.target = target
         self.weights = weights
         self.steps: list[list[Kernel]] = []
+        self._results = set(region.outputs)
         self._homes = assign_homes(region, chains, target)
 
     def start(self, chain: Chain) -> None:
@@ -67,13 +68,21 @@ class Schedule:
             views = [
                 None if x is running else self.view(x).broadcast_to(shape) for x in node.inputs
             ]
-            links.append(Link(type(node.op), tuple(views), _rounding(node)))
+            links.append(Link(node.op, tuple(views), _rounding(node)))
             running = node.output
         return Epilogue(self.destination, first or _rounding(head), tuple(links))
 
     def write(self, *kernels: Kernel) -> None:
         """Adds the step in which these kernels fill the destination."""
         self._add_step(self._homes[self._chain.output], list(kernels))
+
+    def adopt(self, view: View) -> bool:
+        """Makes memory that is already filled the destination, if its readers can work on that."""
+        output = self._chain.output
+        suits = view.strides[-1:] == (1,) and not self._homes[output].margins
+        if suits and output not in self._results:
+            self._homes[output] = Home(view)
+        return self._homes[output].view is view
 
     def _add_step(self, home: Home, kernels: list[Kernel]) -> None:
         if home.margins:  # on each run, since other tensors share the arena
