@@ -1,5 +1,7 @@
 """Writes tensors in the format's special storages: packed, in blocks, and sparse."""
 
+import math
+
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
@@ -73,3 +75,26 @@ def sparse(net, values, order, compressed, blocks=None, index="Int32", **quantiz
     net.model.buffers[-1].data = np.frombuffer(entries.tobytes(), np.uint8)
     table(net, tensor).sparsity = schema.SparsityParametersT(list(order), list(blocks), levels)
     return tensor
+
+
+def weights(net, shape, axis, kind, per_channel=True, zero_point=0, fed=False):
+    """Random weights of a `kind`, scaled so that sums of their products are about 1."""
+    units = shape[axis]
+    gain = 0.7 / math.sqrt(max(math.prod(shape) / max(units, 1), 1))
+    if kind.startswith("float"):
+        return net.input(shape, kind) if fed else net.constant(net.rng.normal(0, gain, shape), kind)
+    values = random_integers(net.rng, shape, kind)
+    if kind == "uint8" and not zero_point:  # the old dynamic-range weights, which are int8 inside
+        values = random_integers(net.rng, shape, "int8").view(kind)
+    spread = 2 ** (PACKED[kind][1] if kind in PACKED else 8 * values.itemsize) / 3.5
+    scale = (net.rng.uniform(0.7, 1.3, units if per_channel else 1) * gain / spread).astype("f4")
+    coding = {"scale": scale, "zero_point": zero_point, "axis": axis if per_channel else 0}
+    return net.input(shape, kind, **coding) if fed else store(net, values, kind, **coding)
+
+
+def bias_for(net, x, w, units, dtype):
+    values = net.rng.normal(0, 0.5, units)
+    if dtype.startswith("float"):
+        return net.constant(values, dtype)
+    scale = w.scale * x.scale
+    return net.constant((values / scale).clip(-(2**30), 2**30), dtype, scale=scale)

@@ -33,11 +33,11 @@ def _symmetric(values: Array, low: Array, high: Array) -> tuple[Array, Array]:
 
 
 def _asymmetric(values: Array, low: Array, high: Array) -> tuple[Array, Array]:
-    exact = np.where(low == high, 1, (high.astype(np.float64) - low) / 255)
+    exact = np.where(low == high, 1, (high - low).astype(np.float64) / 255)
     below, above = -low / exact, high / exact
     zero = round_half_away(np.where(128 + below < 127 + above, below - 128, 127 - above))
-    zero, scales = zero.clip(-128, 127).astype(np.float32), exact.astype(np.float32)
-    return round_half_away(zero + values * (1 / scales)).clip(-128, 127) - zero, scales
+    scales = exact.astype(np.float32)
+    return round_half_away(values * (1 / scales)).clip(-128 - zero, 127 - zero), scales
 
 
 def signed(weights: Array) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 from neurun.ir import Activation, Array, Node, Operand, ops
 from neurun_cpu.reference.fixed_point import stored
 from neurun_cpu.reference.hybrid import QuantizedRows, signed
-from neurun_cpu.reference.linear.rescaling import rescaling, sum_scales, weight_scales
+from neurun_cpu.reference.linear.rescaling import bias_of, rescaling, sum_scales, weight_scales
 from neurun_cpu.reference.registry import (
     FLOAT32,
     HYBRID,
@@ -27,12 +27,15 @@ Sums: TypeAlias = Callable[[Array, Array], Array]
 
 def reject_types(node: Node) -> str | None:
     data, weights, output = node.data, node.inputs[1], node.outputs[0]
-    bias = node.optional_input(max(node.op.data_input, 1) + 1)
+    bias = bias_of(node)
     is_matmul = isinstance(node.op, ops.FullyConnected | ops.BatchMatMul)
     if not weights.is_quantized:
         weights_fit = type_name(weights) in LAYER_FLOATS and not data.is_quantized
     elif weights.quantization.blocks:
-        weights_fit = is_matmul and weights.dtype.itemsize <= 2
+        has_own_scales = not (bias and output.is_quantized) or bool(
+            bias and bias.is_quantized and bias.quantization.scales
+        )
+        weights_fit = is_matmul and has_own_scales
     else:
         weights_fit = weights.dtype.itemsize == 1 or data.dtype == weights.dtype == np.int16
     if not data.is_quantized:

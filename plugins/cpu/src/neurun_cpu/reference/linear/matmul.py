@@ -5,11 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from neurun.ir import Activation, Array, NodeOf, Quantization, ops
+from neurun.ir import Activation, Array, NodeOf, Operand, Quantization, ops
 from neurun_cpu.reference.hybrid import quantize_rows
 from neurun_cpu.reference.linear.layer import LAYER_TYPES, reject_types, run_layer
 from neurun_cpu.reference.products import product
-from neurun_cpu.reference.registry import implements, unsupported_types
+from neurun_cpu.reference.registry import implements, type_name, unsupported_types
 
 _BLOCK_VALUES_AT_ONCE = 1 << 17
 
@@ -47,13 +47,14 @@ def _product_in_blocks(quantization: Quantization, rows: Array, weights: Array) 
 
 
 def _reject_batch_matmul(node: NodeOf[ops.BatchMatMul]) -> str | None:
-    if node.output.dtype != np.int32:
-        return (
-            reject_types(node)
-            if node.data.is_quantized or node.data.dtype.kind == "f"
-            else unsupported_types(node)
-        )
-    return None if all(x.dtype == np.int8 for x in node.inputs) else unsupported_types(node)
+    if node.output.dtype == np.int32:
+        return None if all(map(_is_symmetric_int8, node.inputs)) else unsupported_types(node)
+    return unsupported_types(node) if type_name(node.data) == "int8" else reject_types(node)
+
+
+def _is_symmetric_int8(operand: Operand) -> bool:
+    coding = operand.info.quantization
+    return operand.dtype == np.int8 and not (coding and (coding.blocks or any(coding.zero_points)))
 
 
 @implements(ops.BatchMatMul, types=LAYER_TYPES | {"int8"}, reject=_reject_batch_matmul)

@@ -1,5 +1,7 @@
 """Between real numbers and the ways in which a file stores them."""
 
+import numpy as np
+
 from neurun.ir import Array, Node, ops
 from neurun_cpu.reference.checks import one_scale_each
 from neurun_cpu.reference.fixed_point import Multiplier, centered, stored
@@ -18,4 +20,8 @@ evaluates(ops.Densify, types=LAYER_FLOATS | Q8 | {"int8"})
 )
 def requantize(node: Node, values: Array) -> Array:
     rescale = Multiplier.nearest(node.data.quantization.scale / node.output.quantization.scale)
-    return stored(rescale.times(centered(values, node.data)), node.output)
+    steps = centered(values, node.data)
+    if node.output.dtype.itemsize == 4 and rescale.exponent > 0:  # `times` would saturate early
+        real = np.ldexp(rescale.mantissa, rescale.exponent - 31)
+        return stored(np.floor(steps * real + 0.5), node.output)
+    return stored(rescale.times(steps), node.output)
