@@ -57,7 +57,7 @@ def _is_symmetric_int8(operand: Operand) -> bool:
     return operand.dtype == np.int8 and not (coding and (coding.blocks or any(coding.zero_points)))
 
 
-@implements(ops.BatchMatMul, types=LAYER_TYPES | {"int8"}, reject=_reject_batch_matmul)
+@implements(ops.BatchMatMul, types=LAYER_TYPES - {"quint8"} | {"int8"}, reject=_reject_batch_matmul)
 def batch_matmul(node: NodeOf[ops.BatchMatMul], x: Array, y: Array) -> Array:
     op, quantization = node.op, node.inputs[1].info.quantization
 
