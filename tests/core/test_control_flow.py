@@ -153,6 +153,14 @@ def test_composites_run_as_their_decomposition(dtype):
     assert {p.backend for p in neurun.load(model).placements} == {None, "cpu"}
 
 
+def test_a_setting_for_an_op_holds_for_its_expansion(monkeypatch):
+    net = FlowNetwork()
+    (y,) = net.composite(lambda g, x: [g.plus(x, 1.0)], [net.data(3)])
+    monkeypatch.setenv("NEURUN_OP_BACKEND_Composite", "reference")
+    session = neurun.load(net.finish(net.plus(y, 1.0)))
+    assert [p.backend for p in session.placements] == [None, "reference", "cpu"]
+
+
 def test_an_endless_loop_yields_to_a_signal():
     net = FlowNetwork()
     model = net.finish(

@@ -21,9 +21,8 @@ def random_array(rng, shape, dtype):
     if kind == "O":
         words = [b"word" * rng.integers(3) + b"%d" % rng.integers(9) for _ in np.ndindex(*shape)]
         return np.array(words, object).reshape(shape)
-    return np.asarray(
-        rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, endpoint=True), dtype
-    )
+    limits, wide = np.iinfo(dtype), np.uint64 if dtype == np.uint64 else np.int64
+    return np.asarray(rng.integers(limits.min, limits.max, shape, wide, endpoint=True), dtype)
 
 
 def swept(size, kernel, stride, dilation, padding):

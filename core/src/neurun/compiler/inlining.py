@@ -16,7 +16,9 @@ def inlined(graph: Graph, node: Node) -> list[Node]:
 
     def add(inner: Node) -> None:
         outputs = tuple(Operand(operand.info) for operand in inner.outputs)
-        nodes.append(replace(inner, outputs=outputs, index=node.index))
+        nodes.append(
+            Node(inner.op, inner.inputs, outputs, node.index, node.part_of or node.op.name)
+        )
         new.update(zip(inner.outputs, outputs, strict=True))
 
     for inner_input, operand in zip(graph.inputs, node.inputs, strict=True):

@@ -60,6 +60,7 @@ def _candidates(node: Node, settings: Settings) -> tuple[tuple[str, ...], str]:
     last = (CORE,) if isinstance(node.op, ops.ControlFlow) else ()
     if node.index in settings.backend_by_index:
         return (settings.backend_by_index[node.index], *last), "NEURUN_OP_BACKEND_MAP"
-    if backend := settings.backend_by_op.get(node.op.name):
-        return (backend, *last), f"NEURUN_OP_BACKEND_{node.op.name}"
+    for name in (node.part_of, node.op.name):
+        if name in settings.backend_by_op:
+            return (settings.backend_by_op[name], *last), f"NEURUN_OP_BACKEND_{name}"
     return (*settings.backends, *last), ""

@@ -70,6 +70,7 @@ class NodeOf(Generic[OpT_co]):
     inputs: tuple[Operand, ...]
     outputs: tuple[Operand, ...]
     index: int  # of the op in the model file
+    part_of: str = ""  # the name of that op, if this one comes from its expansion
 
     @property
     def output(self) -> Operand:
@@ -99,14 +100,15 @@ class NodeOf(Generic[OpT_co]):
 
     def renamed(self, new: Mapping[Operand, Operand]) -> NodeOf[OpT_co]:
         """Reading other operands in place of the keys."""
-        return NodeOf(self.op, tuple(new.get(x, x) for x in self.inputs), self.outputs, self.index)
+        return replace(self, inputs=tuple(new.get(x, x) for x in self.inputs))
 
     def optional_input(self, position: int) -> Operand | None:
         present = position < len(self.inputs) and self.inputs[position] is not ABSENT
         return self.inputs[position] if present else None
 
     def __str__(self) -> str:
-        return f"op {self.index} ({self.op.name})"
+        whole = f", part of {self.part_of}" if self.part_of else ""
+        return f"op {self.index} ({self.op.name}{whole})"
 
 
 Node = NodeOf[Op]
