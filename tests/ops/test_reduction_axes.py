@@ -27,7 +27,10 @@ SEGMENTS = {"SUM": np.sum, "PROD": np.prod, "MAX": np.max, "MIN": np.min}
 
 
 def network(kind, seed=0):
-    return Network(kind.removeprefix("q"), seed, quantized=kind.startswith("q"))
+    net = Network(kind.removeprefix("q"), seed, quantized=kind.startswith("q"))
+    if kind == "qint32":
+        net.coding = lambda dtype=None: {"scale": 0.5}
+    return net
 
 
 def values(net, shape):
@@ -76,13 +79,24 @@ def test_reductions_in_types_that_litert_lacks(builtin, oracle):
         net = network(kind)
         y = reduction(net, builtin, net.data(3, 4, 5), net.constant([1], "int64"))
         data = values(net, (3, 4, 5))
-        assert_close(run(net.finish(y), data), [oracle(data, 1).astype(kind)])
+        assert_close(run(net.finish(y), data), [oracle(data, 1).astype(net.dtype)])
+
+
+@pytest.mark.parametrize("kind", ["qint8", "qint16"])
+@pytest.mark.parametrize("count", [1, 3, 6])
+def test_a_quantised_product_that_does_not_saturate(kind, count):
+    net = network(kind, count)
+    x = net.data(30, count)
+    model = net.finish(reduction(net, "REDUCE_PROD", x, net.constant([1], "int32")))
+    assert_like_litert(
+        model, [(net.rng.uniform(-1.2, 1.2, x.shape) / x.scale + x.zero_point).astype(x.dtype)]
+    )
 
 
 @pytest.mark.parametrize("builtin", IN_LITERT)
 @pytest.mark.parametrize("axis", [0, 1])
 def test_reductions_of_nothing(builtin, axis):
-    for kind in set(IN_LITERT[builtin]) & {"float32", "int32", "bool"}:
+    for kind in set(IN_LITERT[builtin]) & {"float32", "int32", "bool", "quint8"}:
         net = network(kind)
         y = reduction(net, builtin, net.data(3, 0), net.constant([axis], "int32"))
         assert_like_litert(net.finish(y), net.feed())

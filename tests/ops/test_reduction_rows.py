@@ -78,6 +78,15 @@ def test_softmax_of_halves():
     assert_like_litert(normalized(net, "SOFTMAX", net.data(3, 9), ["float16"]), net.feed())
 
 
+@pytest.mark.parametrize("beta", [0, -2])
+def test_a_quantised_softmax_takes_any_beta(beta):
+    net = Network("uint8")
+    x = net.data(3, 9)
+    model, (data,) = normalized(net, "SOFTMAX", x, ("uint8", 1 / 256, 0), beta=beta), net.feed()
+    expected = special.softmax(beta * x.scale * data.astype(float), 1) * 256
+    assert_close(neurun.load(model).run(data), [expected.round().clip(0, 255).astype("uint8")], 1)
+
+
 def test_l2_normalization_applies_its_activation():
     net = Network()
     relu = {"fusedActivationFunction": ACTIVATIONS["RELU"]}

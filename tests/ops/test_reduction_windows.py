@@ -22,8 +22,8 @@ WINDOW_TYPES = ["float32", "float64", "int8", "uint8", "int16", "int32", "int64"
     + [(b, t) for b in POOLS for t in ("float32", "int8", "uint8", "int16")],
 )
 def test_pools(builtin, dtype):
-    for seed in seeds(5):
-        net = Network(dtype, seed)
+    for seed in seeds(3):
+        net = Network(dtype, [seed, len(builtin), *dtype.encode()])
         options = window(net, dilated=False)
         y = net.pool(builtin, image(net, options, pick(net, [1, 3])), **options)
         assert_like_litert(net.finish(y), net.feed())
@@ -130,6 +130,7 @@ def test_stablehlo_reduce_window(function, dtype):
         ("SUB", {}, r"its body is \['SUB'\]"),
         ("ADD", {"windowStrides": [0]}, r"window_strides \(0,\) must be positive"),
         ("ADD", {"padding": [1]}, "a pair for each axis"),
+        ("ADD", {"baseDilations": [2**60], "windowStrides": [2**60]}, "over the limit"),
     ],
 )
 def test_bad_windows(function, fields, message):

@@ -45,8 +45,7 @@ class Reduce(Op):
         if self.reducer in (Reducer.ALL, Reducer.ANY):
             return data.dtype.kind == "b"
         if self.reducer in (Reducer.MINIMUM, Reducer.MAXIMUM) and data.is_quantized:
-            same = data.quantization == output.info.quantization
-            return same and not data.quantization.per_channel
+            return data.is_coded_like(output) and not data.quantization.per_channel
         return data.dtype.kind in "biuf" and not (data.is_quantized or output.is_quantized)
 
     def evaluate(self, node: Node, *inputs: Array) -> Array:

@@ -13,6 +13,8 @@ from neurun.ir.operand import Operand, Shape
 from neurun.ir.ops.linear import Dequantize, Quantize
 from neurun.ir.ops.reduction.checks import require_an_axis
 
+_ANY_CODING = {("uint8", "uint8"), ("uint8", "int16"), ("int8", "int16")}  # softmax from, to
+
 
 class Normalization(Op):
     """Works along the last axis."""
@@ -51,7 +53,7 @@ class Softmax(Normalization):
         data, output = node.data, node.output
         if not (data.is_quantized and output.is_quantized):
             return None
-        any_coding = data.dtype == np.uint8 or data.dtype != output.dtype
+        any_coding = (data.dtype.name, output.dtype.name) in _ANY_CODING
         if 0 <= self.beta < math.inf and (self.has_its_coding(node) or not any_coding):
             return None
         graph = GraphBuilder(node.inputs)

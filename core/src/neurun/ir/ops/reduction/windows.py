@@ -31,7 +31,13 @@ class WindowReduce(Op):
     def output_shapes(self, node: Node) -> list[Shape]:
         require_same_dtype(node.data, node.inputs[1], node.output)
         require_size(node.inputs[1], 1)
-        return [tuple(sweep.output for sweep in self.sweeps(node))]
+        sweeps = self.sweeps(node)
+        node.data.with_shape(self.padded_shape(sweeps))  # refuses a size that no backend could hold
+        return [tuple(sweep.output for sweep in sweeps)]
+
+    @staticmethod
+    def padded_shape(sweeps: Sequence[Sweep]) -> Shape:
+        return tuple(max(s.before, 0) + s.size + max(s.after, 0) for s in sweeps)
 
 
 @dataclass(frozen=True)

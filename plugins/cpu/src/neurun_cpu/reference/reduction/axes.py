@@ -6,11 +6,11 @@ from neurun import InputError
 from neurun.ir import Array, NodeOf, ops
 from neurun_cpu.reference.checks import output_like_data
 from neurun_cpu.reference.fixed_point import Multiplier, centered, stored
-from neurun_cpu.reference.reduction.types import NATIVE_FLOATS, NUMBERS
+from neurun_cpu.reference.reduction.types import NATIVE_FLOATS, NUMBERS, ORDERED
 from neurun_cpu.reference.registry import BOOL, QUANTIZED, SIGNED, evaluates, implements
 
 evaluates(ops.Sum, ops.ReduceProd, types=NUMBERS | BOOL)
-evaluates(ops.ReduceMax, ops.ReduceMin, types=NUMBERS | BOOL | QUANTIZED)
+evaluates(ops.ReduceMax, ops.ReduceMin, types=ORDERED | BOOL)
 evaluates(ops.ReduceAny, ops.ReduceAll, types=BOOL)
 
 
@@ -57,11 +57,11 @@ def quantized_product(node: NodeOf[ops.ReduceProd], data: Array, _: Array) -> Ar
     return stored(_times_wide(rescale, product), output)
 
 
-def _times_wide(m: Multiplier, values: Array) -> Array:
-    shift = 15 - m.exponent
-    return np.asarray(
-        (values * min((m.mantissa + 2**15) >> 16, 0x7FFF) + (1 << shift - 1)) >> shift
-    )
+def _times_wide(multiplier: Multiplier, values: Array) -> Array:
+    """With a mantissa of only 15 bits, and one rounding."""
+    mantissa = min((int(multiplier.mantissa) + 2**15) >> 16, 2**15 - 1)
+    right = max(15 - int(multiplier.exponent), 0)
+    return np.asarray((values * mantissa + (1 << right >> 1)) >> right)
 
 
 @implements(ops.CumSum, types=NUMBERS, reject=output_like_data)

@@ -52,7 +52,7 @@ def reduce_window(node: NodeOf[ops.WindowReduce], data: Array, initial: Array, *
         return np.empty(node.output.shape, data.dtype)
     reducer, initial, sweeps = node.op.reducer, initial.reshape(()), node.op.sweeps(node)
     # Padding is not neutral here, so it is written out. Cropping is left to the sweeps.
-    canvas = np.full([max(s.before, 0) + s.size + max(s.after, 0) for s in sweeps], initial)
+    canvas = np.full(node.op.padded_shape(sweeps), initial)
     places = (
         slice(max(s.before, 0), max(s.before, 0) + s.size, spacing)
         for s, spacing in zip(sweeps, node.op.spacings(node), strict=True)

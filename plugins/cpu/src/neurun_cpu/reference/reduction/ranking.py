@@ -4,21 +4,21 @@ import numpy as np
 
 from neurun.ir import Array, Node, NodeOf, ops
 from neurun_cpu.reference.checks import one_scale_each, output_like_data
-from neurun_cpu.reference.reduction.types import NUMBERS
-from neurun_cpu.reference.registry import BOOL, QUANTIZED, implements
+from neurun_cpu.reference.reduction.types import ORDERED
+from neurun_cpu.reference.registry import BOOL, implements
 
 
 def _has_one_scale(node: Node) -> str | None:
     return one_scale_each(node, node.data)
 
 
-@implements(ops.ArgMax, ops.ArgMin, types=NUMBERS | BOOL | QUANTIZED, reject=_has_one_scale)
+@implements(ops.ArgMax, ops.ArgMin, types=ORDERED | BOOL, reject=_has_one_scale)
 def arg_reduce(node: NodeOf[ops.ArgReduce], data: Array, _: Array) -> Array:
     find = data.argmax if isinstance(node.op, ops.ArgMax) else data.argmin
     return np.asarray(find(node.op.axis(node)), node.output.dtype)
 
 
-@implements(ops.TopKV2, types=NUMBERS | QUANTIZED, reject=output_like_data)
+@implements(ops.TopKV2, types=ORDERED, reject=output_like_data)
 def top_k(node: NodeOf[ops.TopKV2], data: Array, _: Array) -> tuple[Array, ...]:
     values, indices = node.outputs
     if values.info.size == 0:
