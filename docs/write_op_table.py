@@ -20,9 +20,9 @@ INTRODUCTION = f"""\
 
 <!-- Written by write_op_table.py. -->
 
-`reference` runs each op in the types listed, and so does `cpu`: with generated code for those in the
-last column, and with the `reference` function for the others. [Ops and numbers](ops.md) has the
-details and the exceptions.
+`reference` runs each op in the types listed, and so does `cpu`: with generated code for those in
+the last column, and with the `reference` function for the others. [Ops and numbers](ops.md) has
+the details and the exceptions.
 
 A type is that of the op's data. `qint8` is quantised `int8`, and so on. `hybrid` is float32 data
 with quantised weights. `floats` are {", ".join(sorted(registry.FLOATS))}, and `integers`

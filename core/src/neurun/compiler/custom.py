@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 
 from neurun.compiler.subgraphs import within
 from neurun.errors import UnsupportedError, blamed_on, located
-from neurun.ir import Array, Graph, Node, Shape, ShapeUnknown, ops
+from neurun.ir import Array, Graph, Node, Operand, Shape, ShapeUnknown, ops
 from neurun.plugin import (
     CustomNode,
     ExecutionBuilder,
@@ -33,9 +33,8 @@ class SuppliedOp(ops.Custom):
         if (shapes := self._ask(self.builder.output_shapes, node)) is not None:
             return [tuple(map(int, shape)) for shape in shapes]
         # Without a rule, the file's shapes hold only for the inputs that it was written for.
-        # Converters record an unknown rank as a scalar.
         same_inputs = all(x.shape == s for x, s in zip(node.inputs, self.recorded, strict=False))
-        if same_inputs and all(x.shape and not x.info.open_axes for x in node.outputs):
+        if same_inputs and all(map(_is_settled, node.outputs)):
             return super().output_shapes(node)
         raise ShapeUnknown
 
@@ -52,6 +51,11 @@ class SuppliedOp(ops.Custom):
             except ShapeUnknown:
                 pass
         raise ShapeUnknown
+
+
+def _is_settled(operand: Operand) -> bool:
+    """Converters record an unknown rank as a scalar."""
+    return bool(operand.shape) and not (operand.info.open_axes or operand.info.dynamic)
 
 
 def supply_custom_ops(

@@ -13,21 +13,24 @@ from neurun.frontend.nnpackage.config import read_config
 from neurun.frontend.nnpackage.files import Archive, Files, Folder
 from neurun.frontend.nnpackage.manifest import Wiring, read_manifest
 from neurun.frontend.nnpackage.wiring import join
-from neurun.ir import Model
+from neurun.ir import Graph, Model
 
-Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
+Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | Graph
 
 
 @dataclass(frozen=True)
 class Contents:
-    """A private copy of all that a source holds. It pickles, as a parsed model does not."""
+    """A private copy of all that a source holds: what a pickled session carries."""
 
     label: str  # what to call the model in messages
     files: tuple[ModelFile, ...]
     config: Mapping[str, str] = field(default_factory=dict)  # settings that come with it
     wiring: Wiring | None = None  # if there are several files
+    graph: Graph | None = None  # in place of files
 
     def parse(self) -> Model:
+        if self.graph:
+            return Model(self.graph)
         models = [file.parse() for file in self.files]
         if self.wiring is None:
             return models[0]
@@ -36,6 +39,8 @@ class Contents:
 
 
 def read_source(source: Source) -> Contents:
+    if isinstance(source, Graph):
+        return Contents("the graph", (), graph=source)
     if isinstance(source, bytes | bytearray | memoryview):
         label, data = "the model data", bytes(source)
         if Archive.starts(data):

@@ -6,7 +6,7 @@ from neurun.ir.builder import GraphBuilder
 from neurun.ir.graph import Graph, Model, Node, NodeOf, Op, ShapeUnknown, Signature
 from neurun.ir.layout import Layout
 from neurun.ir.operand import ABSENT, STRING, Array, Operand, OperandInfo, Shape
-from neurun.ir.quantization import Quantization, round_half_away
+from neurun.ir.quantization import Blocks, Quantization, round_half_away
 from neurun.ir.window import Padding, Pair, Sweep, Window
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "STRING",
     "Activation",
     "Array",
+    "Blocks",
     "Graph",
     "GraphBuilder",
     "Layout",

@@ -35,6 +35,12 @@ class Op(ABC):
     def name(self) -> str:
         return type(self).__name__
 
+    @classmethod
+    def check_input_count(cls, count: int) -> None:
+        most = count if cls.optional_inputs is None else cls.required_inputs + cls.optional_inputs
+        if not cls.required_inputs <= count <= most:
+            raise ModelError(f"it cannot take {count} inputs")
+
     @abstractmethod
     def output_shapes(self, node: Node) -> list[Shape]:
         """Derives the shapes from the inputs, or raises ModelError if they do not suit the op."""
@@ -82,6 +88,12 @@ class NodeOf(Generic[OpT_co]):
     def data(self) -> Operand:
         """The input that the op works on, as opposed to its weights, indices or shapes."""
         return self.inputs[self.op.data_input]
+
+    @property
+    def type(self) -> str:
+        """The data's type, or "hybrid" for float32 data with quantised weights."""
+        name = self.data.type
+        return "hybrid" if name == "float32" and any(x.is_quantized for x in self.inputs) else name
 
     @property
     def is_dynamic(self) -> bool:

@@ -68,6 +68,13 @@ class Operand:
         return self.info.quantization is not None
 
     @property
+    def type(self) -> str:
+        """NumPy's name for the dtype, after a "q" if it is quantised; or "string"."""
+        if self.dtype == STRING:
+            return "string"
+        return f"q{self.dtype}" if self.is_quantized else str(self.dtype)
+
+    @property
     def constant(self) -> Array:
         """The value of an operand that is known to be constant."""
         if self.value is None:
@@ -106,5 +113,10 @@ class Operand:
         return str(self.info)
 
 
-ABSENT = Operand(OperandInfo("absent", (0,), np.dtype(np.float32)), np.empty(0, np.float32))
+class _Absent(Operand):
+    def __reduce__(self) -> str:
+        return "ABSENT"
+
+
+ABSENT: Operand = _Absent(OperandInfo("absent", (0,), np.dtype("f")), np.empty(0, np.float32))
 """Holds the place of an optional input that the model leaves out."""

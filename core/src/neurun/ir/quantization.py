@@ -44,6 +44,11 @@ class Quantization:
     bits: int | None = None  # of integers that the file packs, and we hold one to a byte
     blocks: Blocks | None = None
 
+    @staticmethod
+    def of(scale: float, zero_point: int = 0) -> "Quantization":
+        """For a whole tensor. The scale is rounded to float32, as in a file."""
+        return Quantization((float(np.float32(scale)),), (zero_point,))
+
     @property
     def per_channel(self) -> bool:
         """Whether it has several scales, along an axis or in blocks."""

@@ -15,7 +15,13 @@ from neurun.settings import Settings
 
 
 class Program:
-    def __init__(self, contents: Contents, settings: Settings, kernels: KernelRegistry) -> None:
+    def __init__(
+        self,
+        contents: Contents,
+        settings: Settings,
+        kernels: KernelRegistry,
+        plugins: Plugins | None = None,
+    ) -> None:
         self.contents, self.settings, self.kernels = contents, settings, kernels
         self.model = model = contents.parse()
         for index in settings.backend_by_index:
@@ -24,7 +30,7 @@ class Program:
                 raise SettingError(f"NEURUN_OP_BACKEND_MAP names op {index}; the last op is {last}")
         graphs = list(dict.fromkeys([model.main, *(x.graph for x in model.signatures.values())]))
         with compiling, located(contents.label):
-            plugins = Plugins()
+            plugins = plugins or Plugins()
             self._compiler = Compiler.start(settings, plugins)
             self._graphs, variables = prepare(graphs, kernels, plugins)
         self.variables = list(variables.by_key.values())

@@ -85,6 +85,8 @@ def load(
 ) -> Session:
     """Compiles a .tflite or .circle model, or an nnpackage, given as a path or as bytes.
 
+    It also takes a graph from `neurun.ir.GraphBuilder`.
+
     `backends` and `threads` override NEURUN_BACKENDS and NEURUN_NUM_THREADS. `kernels` supplies
     custom ops by id, and wins over installed plugins.
     """

@@ -28,10 +28,7 @@ class Context:
 
 def read_op(op: type[Op], options: Any, context: Context) -> Op:
     """`options` has a method for each option, as the bindings' tables do, or is None."""
-    count = len(context.inputs)
-    too_many = op.optional_inputs is not None and count > op.required_inputs + op.optional_inputs
-    if count < op.required_inputs or too_many:
-        raise ModelError(f"it cannot take {count} inputs")
+    op.check_input_count(len(context.inputs))
     values = {}
     for name, option, kind, has_default in _fields(op):
         if name in _DERIVED:

@@ -56,6 +56,10 @@ class Custom(Op):
     id: str
     userdata: bytes = b""
 
+    @staticmethod
+    def with_options(id: str, **options: Any) -> "Custom":
+        return Custom(id, bytes(flexbuffers.Dumps(options)))
+
     @property
     def name(self) -> str:
         return f"Custom {self.id!r}"

@@ -12,21 +12,23 @@ from neurun_cpu.kernels.pooling import MAX_WINDOW
 _FLOAT, _ALL = frozenset({"float32"}), frozenset({"float32", "qint8", "quint8"})
 
 # The other quantised forms refuse some values, or are further than a step from the real function.
-_QUANTIZED_FORMULAS = (
-    *(ops.Abs, ops.Add, ops.Exp, ops.LeakyRelu, ops.Logistic, ops.Mul, ops.Prelu, ops.Clamp),
-    *(ops.Sub, ops.Tanh),
-)
+_QUANTIZED_FORMULAS = {
+    *(ops.Abs, ops.Add, ops.Exp, ops.LeakyRelu, ops.Logistic, ops.Mul, ops.Prelu, ops.Relu),
+    *(ops.Relu0To1, ops.Relu6, ops.ReluN1To1, ops.Sub, ops.Tanh),
+}
 
 
 @cache
+@np.errstate(all="ignore")  # an op's default options may make no sense
 def kernel_types(op: type[Op]) -> frozenset[str]:
     """For an op that has a rule."""
     if issubclass(op, ops.Elementwise):
-        if op.evaluate is not ops.Elementwise.evaluate:  # its formula does not tell all
+        has_own_evaluate = op.evaluate is not ops.Elementwise.evaluate  # beyond its formula
+        if has_own_evaluate or issubclass(op, ops.Comparison):
             return frozenset()
         if instruction_count(op(), op.required_inputs) is None:
             return frozenset()
-        return _ALL if issubclass(op, _QUANTIZED_FORMULAS) else _FLOAT
+        return _ALL if op in _QUANTIZED_FORMULAS else _FLOAT
     return _FLOAT if issubclass(op, ops.Reduce) and op is not ops.Mean else _ALL
 
 
@@ -35,7 +37,7 @@ def in_limits(node: Node) -> bool:
     variadic = isinstance(op, ops.Elementwise | ops.Concat)
     if not all(map(_is_storable, (*(node.inputs if variadic else [data]), *node.outputs))):
         return False
-    if f"{'q' * data.is_quantized}{data.dtype}" not in kernel_types(type(op)):
+    if node.type not in kernel_types(type(op)):
         return False
     converts = isinstance(op, ops.Quantize | ops.Dequantize)
     if not converts and any(x.dtype != data.dtype for x in node.outputs):
