@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
+from flatbuffers import flexbuffers
 from ml_dtypes import bfloat16
 
 import neurun
@@ -11,7 +12,7 @@ from support.cases import activation, pick, sizes
 from support.network import Network, random_array
 from support.oracle import assert_close, assert_like_litert
 from support.seeds import seeds
-from support.weights import in_blocks, random_integers, sparse, store, table
+from support.weights import in_blocks, random_integers, sparse, store, table, weights
 
 KINDS = ["int2", "int4", "uint4", "int8", "uint8", "int16"]
 OPTIMIZED = "BUILTIN_WITHOUT_DEFAULT_DELEGATES"
@@ -164,6 +165,37 @@ def test_blocks_given_by_size():
     ids = net.constant([units - 1, 0, 7], "int32")
     rows = net.op("EMBEDDING_LOOKUP", [ids, w], net.result((3, 128)))
     assert_like_litert(net.finish(dense, rows), net.feed(), kernels=OPTIMIZED)
+
+
+def with_spec(net, spec, kind="int2"):
+    inputs = [net.data(50, 96), weights(net, (8, 96), 0, kind), net.fixed(8)]
+    options = {"quantSpec": list(flexbuffers.Dumps(spec)), "fusedActivationFunction": 1}
+    y = net.op("FULLY_CONNECTED", inputs, net.result((50, 8)), "FullyConnectedOptions", **options)
+    return net.finish(y)
+
+
+@pytest.mark.parametrize("name", ["int2_fp32_int4_e8m0_drq", "cint2_fp32_int4_e8m0_drq"])
+@pytest.mark.parametrize("dilation", [0.0, 0.5, 1.5])
+def test_four_bit_data_by_two_bit_weights(name, dilation):
+    for seed in seeds(2):
+        net = Network(seed=seed)
+        model, (x,) = with_spec(net, {"spec": name, "act_dilation": dilation}), net.feed()
+        x[0, :32], x[1] = 0, np.arange(96) % 29 / 2 - 7  # an empty block, and ties
+        assert_like_litert(model, [x])
+
+
+@pytest.mark.parametrize(
+    ("spec", "kind", "cause"),
+    [
+        ({"spec": "other"}, "int2", "unknown quant_spec 'other'"),
+        ([1, 2], "int2", "lacks a spec"),
+        ({"spec": "int2_fp32_int4_e8m0_drq", "act_dilation": -1.0}, "int2", "act_dilation of -1"),
+        ({"spec": "int2_fp32_int4_e8m0_drq", "act_dilation": 0.0}, "int4", "2-bit weights"),
+    ],
+)
+def test_unusable_quant_spec(spec, kind, cause):
+    with pytest.raises(neurun.Error, match=cause):
+        neurun.load(with_spec(Network(), spec, kind))
 
 
 def dequantized(net, x):

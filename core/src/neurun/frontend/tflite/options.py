@@ -33,6 +33,8 @@ def read_op(op: type[Op], options: Any, context: Context) -> Op:
     for name, option, kind, has_default in _fields(op):
         if name in _DERIVED:
             values[name] = _DERIVED[name](context)
+        elif name == "quant_spec":
+            values[name] = _quant_spec(options)
         elif hasattr(options, option):
             values[name] = _converted(options, option, kind, context)
         elif not has_default:
@@ -90,6 +92,12 @@ def _activation(value: int) -> Activation:
         # so whichever we did would be wrong for some file.
         raise UnsupportedError(f"it cannot fuse the activation {name}; make that a separate op")
     return Activation[name]
+
+
+def _quant_spec(options: Any) -> bytes:
+    """An option that is newer than the bindings."""
+    offset = isinstance(options, tflite.FullyConnectedOptions) and options._tab.Offset(14)
+    return bytes(options._tab.String(options._tab.Pos + offset)) if offset else b""
 
 
 def _window(options: Any) -> Window:

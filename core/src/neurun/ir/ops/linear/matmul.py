@@ -2,8 +2,11 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+from flatbuffers import flexbuffers
 
 from neurun.errors import ModelError, UnsupportedError
 from neurun.ir.activation import Activation
@@ -12,7 +15,16 @@ from neurun.ir.operand import Shape
 from neurun.ir.ops.checks import require_rank
 from neurun.ir.ops.linear.weights import count_units
 
-__all__ = ["BatchMatMul", "FullyConnected"]
+__all__ = ["BatchMatMul", "FullyConnected", "Microscaling"]
+
+_WEIGHT_OFFSETS = {"int2_fp32_int4_e8m0_drq": 0.0, "cint2_fp32_int4_e8m0_drq": 0.5}
+
+
+class Microscaling(NamedTuple):
+    """Float data is rounded to 4 bits, with a power of two as the scale of each 32 values."""
+
+    reach: float  # the most steps that the largest of those values may be from zero
+    weight_offset: float  # added to each stored weight
 
 
 @dataclass(frozen=True)
@@ -33,6 +45,23 @@ class FullyConnected(Op):
     flattens: bool = False  # rows need not be the input's last axis
     weights_format: int = 0
     asymmetric_quantize_inputs: bool = False
+    quant_spec: bytes = b""  # a FlexBuffers map that names other arithmetic than the usual
+
+    @cached_property
+    def microscaling(self) -> Microscaling | None:
+        if not self.quant_spec:
+            return None
+        try:
+            entries = flexbuffers.GetRoot(self.quant_spec).AsMap
+            name = entries["spec"].AsString
+            dilation = entries["act_dilation"].AsFloat if name in _WEIGHT_OFFSETS else 0
+        except Exception:  # the decoder has no error of its own
+            raise ModelError("its quant_spec lacks a spec or an act_dilation") from None
+        if name not in _WEIGHT_OFFSETS:
+            raise UnsupportedError(f"it has the unknown quant_spec {name!r}")
+        if not 0 <= dilation < math.inf:
+            raise ModelError(f"its quant_spec cannot have an act_dilation of {dilation}")
+        return Microscaling(7 + dilation, _WEIGHT_OFFSETS[name])
 
     def output_shapes(self, node: Node) -> list[Shape]:
         data, weights = node.inputs[:2]
@@ -57,6 +86,13 @@ class FullyConnected(Op):
         tiled = weights.dtype == np.uint8 and weights.shape[0] % 4 == weights.shape[1] % 16 == 0
         if self.weights_format and not tiled:
             raise ModelError(f"shuffled weights {weights} must be uint8, in tiles of 4 by 16")
+        if self.microscaling:
+            coding = weights.quantization
+            if node.data.is_quantized or coding.bits != 2 or coding.blocks or weights.shape[1] % 32:
+                raise ModelError(
+                    "its quant_spec needs float data, and 2-bit weights with a depth that 32 "
+                    f"divides, not {node.data} and {weights}"
+                )
 
 
 @dataclass(frozen=True)

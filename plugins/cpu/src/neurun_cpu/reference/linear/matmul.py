@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from neurun.ir import Activation, Array, NodeOf, Operand, Quantization, ops
-from neurun_cpu.reference.hybrid import quantize_rows
+from neurun_cpu.reference.hybrid import QuantizedRows, quantize_rows
 from neurun_cpu.reference.linear.layer import LAYER_TYPES, reject_types, run_layer
 from neurun_cpu.reference.products import product
 from neurun_cpu.reference.registry import implements, type_name, unsupported_types
@@ -23,12 +23,28 @@ def fully_connected(
     if quantization and quantization.blocks:
         sums_of = partial(_product_in_blocks, quantization)
         asymmetric |= quantization.blocks.by_size  # that kernel does not read the option
+    quantize = partial(quantize_rows, asymmetric=asymmetric)
+    if spec := op.microscaling:
+        quantize = partial(_microscaled, reach=spec.reach)
+        sums_of = partial(_product_with_offset, spec.weight_offset)
     if op.weights_format:
         weights = _unshuffled(weights)
     rows = data.reshape(math.prod(shape[:-1]), weights.shape[1])
-    quantize = partial(quantize_rows, asymmetric=asymmetric)
     result = run_layer(node, rows, weights, bias, sums_of, quantize, op.activation).reshape(shape)
     return result, *(np.zeros(workspace.shape, workspace.dtype) for workspace in node.outputs[1:])
+
+
+def _microscaled(rows: Array, reach: float) -> QuantizedRows:
+    """A row has many scales, so they are applied at once, which powers of two make exact."""
+    blocks = rows.reshape(-1, 32)
+    least = np.abs(blocks).max(1, keepdims=True) / np.float32(reach)
+    scales = np.exp2(np.ceil(np.log2(np.where(least == 0, 1, least))))
+    reals = np.rint(blocks / scales).clip(-8, 7) * scales
+    return QuantizedRows(reals.reshape(rows.shape), np.ones(1, np.float32))
+
+
+def _product_with_offset(offset: float, rows: Array, weights: Array) -> Array:
+    return np.asarray(product(rows, weights) + offset * rows.sum(1, keepdims=True))
 
 
 def _unshuffled(weights: Array) -> Array:
