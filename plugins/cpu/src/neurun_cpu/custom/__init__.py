@@ -54,6 +54,7 @@ DEFINITIONS = {
     "Einsum": "tensorflow.kernels:Einsum",
     "Erf": "tensorflow.kernels:Erf",
     "MatrixBandPart": "tensorflow.kernels:MatrixBandPart",
+    "StatelessRandomUniform": "tensorflow.kernels:StatelessRandomUniform",
 }
 
 

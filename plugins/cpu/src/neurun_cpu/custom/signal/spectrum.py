@@ -35,7 +35,8 @@ class FftAutoScale(CustomOp):
         return [require_shape(frame, None), ()]
 
     def compute(self, node: CustomNode, frame: Array) -> tuple[Array, Array]:
-        bits = max(15 - int(np.abs(frame, dtype=np.int32).max(initial=0)).bit_length(), 0)
+        peak = int(np.abs(frame, dtype=np.int32).max(initial=0))
+        bits = max(15 - peak.bit_length(), 0) if peak else 0
         return frame << bits, np.array(bits)
 
 

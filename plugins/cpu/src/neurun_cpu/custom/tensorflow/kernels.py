@@ -1,14 +1,18 @@
 """TensorFlow ops that have no built-in counterpart."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from neurun import ModelError
-from neurun.ir import Array, Operand, Shape, ops
+from neurun import InputError, ModelError
+from neurun.ir import Array, Operand, Shape, ShapeUnknown, ops
 from neurun.plugin import CustomNode
 from neurun_cpu.custom.definition import PLAIN, CustomOp, require_shape
+from neurun_cpu.reference.misc.generators import philox
+
+_SEED_MIXING_KEY = 0x02461E29_3EC8F720
 
 
 class Erf(CustomOp):
@@ -37,6 +41,29 @@ class MatrixBandPart(CustomOp):
         diagonal = np.arange(x.shape[-1]) - np.arange(x.shape[-2])[:, None]
         kept = ((below < 0) | (-diagonal <= below)) & ((above < 0) | (diagonal <= above))
         return np.where(kept, x, x.dtype.type(0))
+
+
+class StatelessRandomUniform(CustomOp):
+    """Numbers from 0 up to 1, which are the same at every run with the same two seeds."""
+
+    signatures = ("int32|int64 int32|int64 -> float32",)
+
+    def output_shapes(self, shape: Operand, seeds: Operand) -> list[Shape]:
+        require_shape(shape, None)
+        require_shape(seeds, 2)
+        if not shape.is_constant:
+            raise ShapeUnknown
+        if (shape.constant < 0).any():
+            raise ModelError(f"tensor {shape} holds a negative size")
+        return [tuple(shape.constant.tolist())]
+
+    def compute(self, node: CustomNode, shape: Array, seeds: Array) -> Array:
+        if (shape < 0).any():
+            raise InputError(f"shape {shape.tolist()} has a negative size")
+        start = np.append(np.uint64(_SEED_MIXING_KEY), seeds.astype(np.uint64))
+        key, upper = philox(start, 4)[0].view(np.uint64)
+        words, _ = philox(np.array([key, 0, upper], np.uint64), math.prod(shape.tolist()))
+        return np.asarray((words & (2**23 - 1)) / 2**23).reshape(shape)
 
 
 @dataclass(frozen=True)
