@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from neurun.errors import ModelError, located
 from neurun.ir.graph import Graph, Node, Op
 from neurun.ir.operand import ABSENT, Operand, OperandInfo
-from neurun.ir.ops import Custom
+from neurun.ir.ops.special import Custom
 from neurun.ir.quantization import Quantization
 
 Input: TypeAlias = Operand | ArrayLike | None
