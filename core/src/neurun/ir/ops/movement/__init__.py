@@ -1,4 +1,4 @@
-"""Ops that move values without computing new ones. The compiler can evaluate them all."""
+"""Ops that move values without computing new ones."""
 
 from neurun.ir.ops.movement.base import Movement as Movement
 from neurun.ir.ops.movement.base import View as View
@@ -9,5 +9,8 @@ from neurun.ir.ops.movement.joining import *
 from neurun.ir.ops.movement.padding import *
 from neurun.ir.ops.movement.rearranging import *
 from neurun.ir.ops.movement.reshaping import *
+from neurun.ir.ops.movement.scattering import *
+from neurun.ir.ops.movement.searching import *
 from neurun.ir.ops.movement.slicing import *
 from neurun.ir.ops.movement.splitting import *
+from neurun.ir.ops.movement.windows import *

@@ -77,6 +77,9 @@ class Range(Movement):
     builtin = "RANGE"
     required_inputs = 3
 
+    def can_evaluate(self, node: Node) -> bool:
+        return not any(operand.is_quantized for operand in node.inputs)
+
     def output_shapes(self, node: Node) -> list[Shape]:
         require_same_dtype(node.output, *node.inputs)
         if node.data.dtype.kind not in "if":

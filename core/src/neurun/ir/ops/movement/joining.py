@@ -10,6 +10,7 @@ from neurun.ir.graph import Node
 from neurun.ir.operand import Array, Operand, Shape
 from neurun.ir.ops.checks import require_same_dtype, resolve_axis
 from neurun.ir.ops.movement.base import Movement
+from neurun.ir.ops.movement.operands import replaced
 from neurun.ir.quantization import round_half_away
 
 
@@ -26,21 +27,24 @@ class Concat(Movement):
     def output_shapes(self, node: Node) -> list[Shape]:
         first = node.inputs[0]
         require_same_dtype(node.output, *node.inputs)
+        if self.activation is not Activation.NONE and first.dtype.kind in "bcO":
+            raise ModelError(f"it cannot apply {self.activation.name} to tensor {first}")
+        if all(part.is_constant and not part.shape for part in node.inputs):  # as LiteRT allows
+            resolve_axis(self.axis, 1)
+            return [(len(node.inputs),)]
         axis = resolve_axis(self.axis, len(first.shape))
-        before, after = first.shape[:axis], first.shape[axis + 1 :]
         for part in node.inputs:
-            if part.shape != (*before, *part.shape[axis : axis + 1], *after) or (
-                len(part.shape) != len(first.shape)
-            ):
+            same_rank = len(part.shape) == len(first.shape)
+            if not same_rank or replaced(part.shape, axis) != replaced(first.shape, axis):
                 raise ModelError(f"tensors {first} and {part} may differ only along axis {axis}")
-        return [(*before, sum(part.shape[axis] for part in node.inputs), *after)]
+        return [replaced(first.shape, axis, sum(part.shape[axis] for part in node.inputs))]
 
     def evaluate(self, node: Node, *inputs: Array) -> Array:
         parts = [_rescaled(*part, node.output) for part in zip(inputs, node.inputs, strict=True)]
-        joined: Array = np.concatenate(parts, self.axis)
+        joined: Array = np.concatenate(parts, self.axis if node.data.shape else None)
         if self.activation is Activation.NONE:
             return joined
-        return np.clip(joined, *self.activation.bounds(node.output))
+        return np.asarray(np.clip(joined, *self.activation.bounds(node.output)), joined.dtype)
 
 
 def _rescaled(values: Array, source: Operand, target: Operand) -> Array:

@@ -32,8 +32,10 @@ class Reshape(Reshaping):
             wanted = tuple(integers(given))
         else:
             wanted = () if self.new_shape == (0,) else self.new_shape  # old files' scalar
-        known = math.prod(size for size in wanted if size != -1)
-        shape = tuple(data.info.size // max(known, 1) if size == -1 else size for size in wanted)
+        # Beside a 0, any size would do for a -1: take the one that suits the other axes.
+        total = math.prod(filter(None, data.shape)) if 0 in wanted else data.info.size
+        missing = total // math.prod(size for size in wanted if size > 0)
+        shape = tuple(missing if size == -1 else size for size in wanted)
         if wanted.count(-1) > 1 or min(shape, default=0) < 0 or math.prod(shape) != data.info.size:
             raise ModelError(f"shape {list(data.shape)} cannot become {list(wanted)}")
         return [shape]
