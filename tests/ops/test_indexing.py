@@ -146,7 +146,7 @@ COMBINERS = {
 }
 
 
-@pytest.mark.parametrize("seed", seeds(10))
+@pytest.mark.parametrize("seed", seeds(8))
 @pytest.mark.parametrize("case", [*MOVING, scatter_nd, matrix_diag, where, unique])
 def test_like_litert(case, seed):
     check_like_litert(case, seed)

@@ -7,6 +7,7 @@ from neurun.ir.graph import Graph, Node, Op
 from neurun.ir.operand import Operand, Shape
 from neurun.ir.ops.checks import require_same_dtype
 from neurun.ir.ops.movement.operands import replaced, require_integers
+from neurun.ir.ops.reduction.reducer import Reducer
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,12 @@ class StablehloGather(Op):
         return [tuple(size for _, size in sorted(axes))]
 
 
-_COMBINERS = ("STABLEHLO_ADD", "STABLEHLO_MULTIPLY", "STABLEHLO_MAXIMUM", "STABLEHLO_MINIMUM")
+_REDUCERS = {
+    "STABLEHLO_ADD": Reducer.ADD,
+    "STABLEHLO_MULTIPLY": Reducer.MUL,
+    "STABLEHLO_MAXIMUM": Reducer.MAXIMUM,
+    "STABLEHLO_MINIMUM": Reducer.MINIMUM,
+}
 
 
 @dataclass(frozen=True)
@@ -59,12 +65,12 @@ class StablehloScatter(Op):
     scatter_dims_to_operand_dims: tuple[int, ...] = ()  # as `start_index_map` in a gather
     index_vector_dim: int = 0
 
-    def combiner(self) -> str | None:
-        """The built-in op that combines an element with its update, or None to replace it."""
+    def reducer(self) -> Reducer | None:
+        """What combines an element with its update, or None to replace it."""
         nodes = self.update_computation.nodes
-        if len(nodes) > 1 or (nodes and nodes[0].op.builtin not in _COMBINERS):
-            raise UnsupportedError(f"it can update only with one op out of {', '.join(_COMBINERS)}")
-        return nodes[0].op.builtin if nodes else None
+        if len(nodes) > 1 or (nodes and nodes[0].op.builtin not in _REDUCERS):
+            raise UnsupportedError(f"it can update only with one op out of {', '.join(_REDUCERS)}")
+        return _REDUCERS[nodes[0].op.builtin] if nodes else None
 
     def window_axes(self, node: Node) -> dict[int, int]:
         """The axis of the updates for each axis of the data that has one."""
@@ -75,7 +81,7 @@ class StablehloScatter(Op):
     def output_shapes(self, node: Node) -> list[Shape]:
         data, starts, updates = node.inputs
         require_same_dtype(data, updates, node.output)
-        self.combiner()
+        self.reducer()
         self.window_axes(node)
         batch = _batch_shape(data, starts, self.index_vector_dim, self.scatter_dims_to_operand_dims)
         batch_axes = _other_axes(self.update_window_dims, len(updates.shape))

@@ -6,13 +6,6 @@ from numpy.lib.stride_tricks import sliding_window_view
 from neurun.ir import Array, NodeOf, ops
 from neurun_cpu.reference.registry import ANY, BOOL, FLOATS, INTEGERS, QUANTIZED, implements
 
-_COMBINERS: dict[str, np.ufunc] = {
-    "STABLEHLO_ADD": np.add,
-    "STABLEHLO_MULTIPLY": np.multiply,
-    "STABLEHLO_MAXIMUM": np.maximum,
-    "STABLEHLO_MINIMUM": np.minimum,
-}
-
 
 def _coordinates(starts: Array, vector_axis: int, axes: tuple[int, ...], rank: int) -> Array:
     """The starts along each axis of the data, with that axis first. Unnamed axes start at 0."""
@@ -52,8 +45,8 @@ def scatter(
         places *= data.shape[axis]
         places += index
     output = data.flatten()
-    if combiner := op.combiner():
-        _COMBINERS[combiner].at(output, places[inside], updates[inside])
+    if reducer := op.reducer():
+        reducer.ufunc.at(output, places[inside], updates[inside])
     else:
         output[places[inside]] = updates[inside]
     return output.reshape(data.shape)
