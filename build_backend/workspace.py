@@ -13,7 +13,11 @@ from typing import Any
 from hatchling import build
 from hatchling.build import *  # noqa: F403
 
-SIBLINGS = {"neurun-core": "core", "neurun-cpu": "plugins/cpu"}
+SIBLINGS = {
+    "neurun-core": "core",
+    "neurun-cpu": "plugins/cpu",
+    "neurun-custom-example": "plugins/custom_example",
+}
 
 
 def prepare_metadata_for_build_wheel(metadata_directory: str, config_settings: Any = None) -> str:
@@ -28,7 +32,8 @@ def prepare_metadata_for_build_wheel(metadata_directory: str, config_settings: A
     text = metadata.read_text(encoding="utf-8")
     for package, folder in SIBLINGS.items():
         if Path(folder).is_dir():  # a source distribution has no siblings
-            local = f"Requires-Dist: {package} @ {Path(folder).resolve().as_uri()}"
-            text = re.sub(rf"^Requires-Dist: {package}==\S+$", local, text, flags=re.MULTILINE)
+            # The space parts the address from any marker after it.
+            local = f"Requires-Dist: {package} @ {Path(folder).resolve().as_uri()} "
+            text = re.sub(rf"^Requires-Dist: {package}==[\w.]+", local, text, flags=re.MULTILINE)
     metadata.write_text(text, encoding="utf-8")
     return dist_info

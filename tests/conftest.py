@@ -23,13 +23,13 @@ def published_models():
 def install_plugin(tmp_path, monkeypatch):
     """Lays out a module and its entry point the way pip does."""
 
-    def install(name, source):
+    def install(name, source, requires="numpy"):
         module = f"{name}_{tmp_path.name}"
         (tmp_path / f"{module}.py").write_text(source)
         metadata = tmp_path / f"{name}_plugin-1.0.dist-info"
         metadata.mkdir()
         (metadata / "METADATA").write_text(
-            f"Metadata-Version: 2.1\nName: {name}-plugin\nVersion: 1.0\n"
+            f"Metadata-Version: 2.1\nName: {name}-plugin\nVersion: 1.0\nRequires-Dist: {requires}\n"
         )
         (metadata / "entry_points.txt").write_text(f"[neurun]\n{name} = {module}\n")
         monkeypatch.syspath_prepend(tmp_path)

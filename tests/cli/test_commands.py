@@ -54,7 +54,7 @@ def test_demo():
 
 def test_backends(install_plugin):
     install_plugin("broken", "import a_missing_driver")
-    rows = {line.split()[0]: line for line in neurun("backends").splitlines()}
+    rows = {line.split()[0]: line for line in neurun("backends").splitlines() if line}
     assert "neurun-cpu" in rows["cpu"] and rows["reference"].endswith("ready")
     assert "broken-plugin 1.0" in rows["broken"] and "a_missing_driver" in rows["broken"]
 

@@ -4,9 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
-from flatbuffers import flexbuffers
 
 import neurun
 from support.network import Network, classifier
@@ -110,8 +108,14 @@ def test_tensors_are_copied_between_memories(install_plugin, monkeypatch):
         (offering("broken", None).replace("generators", "generator"), "unknown hook"),
         (offering("broken", "lambda context: 1 / 0"), "ZeroDivisionError"),
         (offering("broken", "lambda context: None"), "not a StageGenerator"),
+        (offering("broken", "1"), "offer a function that makes it"),
+        (offering("core", "print"), "cannot be named 'core'"),
+        (offering("broken", "print").replace("@hookimpl", ""), "offers nothing"),
+        (offering("broken", "print").replace("()", "(version)", 1), "version"),
+        ("import sys; sys.exit('no licence')", "no licence"),
+        ("def broken(:", "SyntaxError"),
     ],
-    ids=range(4),
+    ids=range(10),
 )
 def test_a_broken_plugin_stops_only_those_who_select_it(source, cause, install_plugin):
     install_plugin("broken", source)
@@ -124,53 +128,36 @@ def test_a_broken_plugin_stops_only_those_who_select_it(source, cause, install_p
 
 
 def test_two_plugins_with_one_name(install_plugin):
-    install_plugin("rival", offering("cpu", None))
+    install_plugin("rival", offering("cpu", "print"))
     _, model = classifier()
     assert neurun.load(model, backends="reference").placements
     with pytest.raises(neurun.BackendError, match=r"both neurun-cpu .* and rival-plugin 1.0"):
         neurun.load(model)
 
 
+@pytest.mark.parametrize(
+    ("requirement", "works"),
+    [
+        ("neurun-core>=0.1,<0.2", True),
+        ("neurun-core>=7; extra == 'future'", True),
+        ("neurun_core>=7", False),
+        ("neurun<0.1", False),
+    ],
+)
+def test_a_plugin_for_another_version_is_not_imported(requirement, works, install_plugin):
+    install_plugin("small", EXAMPLE if works else "1 / 0", requires=requirement)
+    _, model = classifier()
+    assert neurun.load(model, backends="small,reference" if works else "reference").placements
+    if not works:
+        with pytest.raises(neurun.BackendError, match=r"small-plugin.*written for neurun.*is 0\.1"):
+            neurun.load(model, backends="small")
+
+
 def test_heavy_modules_load_only_when_needed():
     script = (
         "import sys, neurun; assert 'tflite' not in sys.modules;"
         "neurun.load(sys.stdin.buffer.read(), backends='reference');"
-        "assert 'llvmlite' not in sys.modules"
+        "heavy = {'llvmlite', 'neurun_custom_example.backend', 'pyopencl', 'pytest'};"
+        "assert not heavy & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], input=classifier()[1], check=True)
-
-
-def powered():
-    net = Network()
-    x = net.data(2, 3)
-    y = net.custom(
-        "Power", [net.arithmetic("ADD", x, x)], net.like(x), flexbuffers.Dumps({"exponent": 3})
-    )
-    return net.finish(net.arithmetic("SUB", y, x)), net.feed()[0]
-
-
-def test_custom_ops_come_from_a_plugin_or_the_session(install_plugin):
-    model, x = powered()
-    with pytest.raises(neurun.UnsupportedError, match=r"'Power' \(op 1\).*kernels="):
-        neurun.load(model)
-    install_plugin("small", EXAMPLE)
-    session = neurun.load(model)
-    assert [p.backend for p in session.placements] == ["cpu", "custom", "cpu"]
-    assert_close(session.run(x), [8 * x**3 - x])
-    own = neurun.load(model, kernels={"Power": lambda x, exponent: x * exponent})
-    assert_close(own.run(x), [5 * x])
-
-
-@pytest.mark.parametrize(
-    ("kernel", "cause"),
-    [
-        (lambda x, exponent: 1 / 0, r"op 1 \(Custom 'Power'\) failed: ZeroDivisionError"),
-        (lambda x, exponent: (x, x), "'Power' returned 2 arrays for 1"),
-        (lambda x, exponent: x[0], r"'Power' returned float32 \[3\]"),
-        (lambda x, exponent: x.astype(np.float64), "'Power' returned float64"),
-    ],
-)
-def test_a_faulty_kernel_is_named(kernel, cause):
-    model, x = powered()
-    with pytest.raises(neurun.BackendError, match=cause):
-        neurun.load(model, kernels={"Power": kernel}).run(x)

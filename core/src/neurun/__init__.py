@@ -3,7 +3,8 @@
     session = neurun.load("mobilenet.tflite")
     (scores,) = session.run(image)
 
-Plugin authors import `neurun.plugin` and `neurun.ir`; every other module is private.
+Plugin authors import `neurun.plugin`, `neurun.ir` and `neurun.testing`;
+every other module is private.
 """
 
 from neurun.compiler.placement import Placement
@@ -16,7 +17,7 @@ from neurun.errors import (
     UnsupportedError,
 )
 from neurun.ir import Layout, OperandInfo, Quantization
-from neurun.plugin.discovery import BackendStatus, installed_backends
+from neurun.plugin.status import BackendStatus, KernelStatus, installed_backends, installed_kernels
 from neurun.runtime.io_description import IODescription
 from neurun.runtime.outputs import Outputs
 from neurun.runtime.runner import Runner
@@ -29,6 +30,7 @@ __all__ = [
     "Error",
     "IODescription",
     "InputError",
+    "KernelStatus",
     "Layout",
     "ModelError",
     "OperandInfo",
@@ -41,5 +43,6 @@ __all__ = [
     "UnsupportedError",
     "UserTensor",
     "installed_backends",
+    "installed_kernels",
     "load",
 ]

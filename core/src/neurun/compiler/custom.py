@@ -1,5 +1,6 @@
 """Custom ops: finds each one's builder, and runs its kernel on the host under any backend list."""
 
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -29,9 +30,13 @@ class SuppliedOp(ops.Custom):
     builder: KernelBuilder
     recorded: tuple[Shape, ...]  # the shapes that the file gives its inputs
 
+    @property
+    def sources(self) -> Mapping[str, str]:
+        return self.builder.sources
+
     def output_shapes(self, node: Node) -> list[Shape]:
-        if (shapes := self._ask(self.builder.output_shapes, node)) is not None:
-            return [tuple(map(int, shape)) for shape in shapes]
+        if (shapes := self._ask(self._checked_rule, node)) is not None:
+            return shapes
         # Without a rule, the file's shapes hold only for the inputs that it was written for.
         same_inputs = all(x.shape == s for x, s in zip(node.inputs, self.recorded, strict=False))
         if same_inputs and all(map(_is_settled, node.outputs)):
@@ -39,10 +44,22 @@ class SuppliedOp(ops.Custom):
         raise ShapeUnknown
 
     def expand(self, node: Node) -> Graph | None:
-        return self._ask(self.builder.expand, node)
+        graph = self._ask(self.builder.expand, node)
+        for result, output in zip(graph.outputs if graph else (), node.outputs, strict=False):
+            if not result.is_coded_like(output):  # its bytes would be taken for other values
+                raise UnsupportedError(f"its expansion gives {result}, which is not like {output}")
+        return graph
 
     def hidden_state(self) -> tuple[Array, ...]:
         return self._ask(self.builder.initial_state, self)
+
+    def _checked_rule(self, node: CustomNode) -> list[Shape] | None:
+        if (given := self.builder.output_shapes(node)) is None:
+            return None
+        shapes = [tuple(map(operator.index, shape)) for shape in given]
+        if len(shapes) != len(node.outputs) or any(size < 0 for shape in shapes for size in shape):
+            raise ValueError(f"its shape rule gave {shapes} for {len(node.outputs)} outputs")
+        return shapes
 
     def _ask(self, method: Callable[[Any], T], argument: object) -> T:
         with blamed_on(f"the builder of {self.name}"):

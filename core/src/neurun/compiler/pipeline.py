@@ -9,7 +9,7 @@ from neurun.compiler.borders import add_transfers, plan_arenas
 from neurun.compiler.custom import CustomKernels, supply_custom_ops
 from neurun.compiler.folding import fold_constants
 from neurun.compiler.inference import specialize
-from neurun.compiler.placement import CORE, CUSTOM, place
+from neurun.compiler.placement import place
 from neurun.compiler.plan import HOST, Plan, RunRegion
 from neurun.compiler.regions import cut_regions
 from neurun.compiler.rewrites import rewrite
@@ -18,7 +18,7 @@ from neurun.compiler.validation import validated
 from neurun.errors import blamed_on
 from neurun.ir import Graph, Shape
 from neurun.plugin import CompileContext, KernelBuilder, Region, StageGenerator
-from neurun.plugin.discovery import Plugins
+from neurun.plugin.discovery import CORE, CUSTOM, Plugins
 from neurun.settings import Settings
 
 

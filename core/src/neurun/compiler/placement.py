@@ -6,10 +6,8 @@ from dataclasses import dataclass, field
 from neurun.errors import UnsupportedError, blamed_on
 from neurun.ir import Graph, Node, ops
 from neurun.plugin import StageGenerator
+from neurun.plugin.discovery import CORE, CUSTOM
 from neurun.settings import Settings
-
-CUSTOM = "custom"
-CORE = "core"
 
 
 @dataclass(frozen=True)
@@ -55,9 +53,11 @@ def _rejection(node: Node, generator: StageGenerator) -> str | None:
 
 def _candidates(node: Node, settings: Settings) -> tuple[tuple[str, ...], str]:
     """The backends to try, and the variable that chose them if it was not the list."""
+    last = [CORE] if isinstance(node.op, ops.ControlFlow) else []
     if isinstance(node.op, ops.Custom):
-        return (CUSTOM,), ""
-    last = (CORE,) if isinstance(node.op, ops.ControlFlow) else ()
+        if not node.op.sources:
+            return (CUSTOM,), ""
+        last = [CUSTOM]
     if node.index in settings.backend_by_index:
         return (settings.backend_by_index[node.index], *last), "NEURUN_OP_BACKEND_MAP"
     for name in (node.part_of, node.op.name):

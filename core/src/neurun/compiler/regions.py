@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from itertools import groupby
 
-from neurun.compiler.placement import CORE, CUSTOM, Placement
+from neurun.compiler.placement import Placement
 from neurun.ir import Graph, Node
 from neurun.plugin import Region
+from neurun.plugin.discovery import CORE, CUSTOM
 
 
 def cut_regions(graph: Graph, placements: Mapping[Node, Placement]) -> list[tuple[str, Region]]:

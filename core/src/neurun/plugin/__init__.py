@@ -2,7 +2,7 @@
 
 from neurun.plugin.context import CompileContext, WeightStore
 from neurun.plugin.hooks import BackendFactory, hookimpl
-from neurun.plugin.kernels import CustomNode, KernelBuilder, KernelParams, KernelRegistry
+from neurun.plugin.kernels import CustomNode, Kernel, KernelBuilder, KernelParams, KernelRegistry
 from neurun.plugin.memory import Lifetime, MemoryPlan, aligned_empty, plan_memory
 from neurun.plugin.stage import ExecutionBuilder, Region, Stage, StageGenerator
 from neurun.plugin.table import OpFunction, TableBackend
@@ -15,6 +15,7 @@ __all__ = [
     "CustomNode",
     "ExecutionBuilder",
     "HostTensor",
+    "Kernel",
     "KernelBuilder",
     "KernelParams",
     "KernelRegistry",

@@ -1,20 +1,26 @@
 """Finds installed plugins. A broken one stops only the sessions that need it."""
 
 import logging
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from importlib.metadata import EntryPoint, entry_points
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points, version
 
 import pluggy
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
-from neurun.errors import BackendError, Error, blamed_on, choices
+from neurun.errors import BackendError, blamed_on, choices
 from neurun.plugin import hooks
 from neurun.plugin.context import CompileContext
-from neurun.plugin.kernels import KernelBuilder
+from neurun.plugin.kernels import KernelBuilder, KernelRegistry
 from neurun.plugin.stage import StageGenerator
-from neurun.settings import Settings
 
 logger = logging.getLogger(__name__)
+
+# What `explain` calls the core's own ways to run ops, and the setting that chooses among backends.
+CORE, CUSTOM, AUTO = RESERVED = ("core", "custom", "auto")
 
 
 @dataclass(frozen=True)
@@ -23,7 +29,7 @@ class Plugin:
     package: str  # with its version
     backends: Mapping[str, hooks.BackendFactory] = field(default_factory=dict)
     kernels: Mapping[str, KernelBuilder] = field(default_factory=dict)
-    failure: Exception | None = None
+    failure: BaseException | None = None
 
     @property
     def problem(self) -> str:
@@ -49,7 +55,8 @@ class Plugins:
         return generator
 
     def kernel_builder(self, id: str) -> KernelBuilder | None:
-        plugin = _only([p for p in self.all if id in p.kernels], f"custom op {id!r}")
+        claimants = [p for p in self.all if id in p.kernels]
+        plugin = _only(claimants, f"custom op {id!r}", ", or pass your choice in kernels=")
         return plugin.kernels[id] if plugin else None
 
     def failures(self) -> str:
@@ -62,10 +69,10 @@ class Plugins:
         return f"no backend is installed; add one with `pip install neurun-cpu`{self.failures()}"
 
 
-def _only(claimants: list[Plugin], what: str) -> Plugin | None:
+def _only(claimants: list[Plugin], what: str, or_else: str = "") -> Plugin | None:
     if len(claimants) > 1:
         packages = " and ".join(plugin.package for plugin in claimants)
-        raise BackendError(f"{what} is offered by both {packages}; uninstall one of them")
+        raise BackendError(f"{what} is offered by both {packages}; uninstall one of them{or_else}")
     return claimants[0] if claimants else None
 
 
@@ -75,34 +82,42 @@ def _load(point: EntryPoint) -> Plugin:
     manager = pluggy.PluginManager(hooks.PROJECT)
     manager.add_hookspecs(hooks)
     try:
+        _require_this_version(point)
         manager.register(point.load(), point.name)
         manager.check_pending()  # or a misspelled hook would be ignored
         backends = dict(*manager.hook.neurun_stage_generators())
-        kernels = dict(*manager.hook.neurun_kernel_builders())
-    except Exception as error:
+        kernels = KernelRegistry(*manager.hook.neurun_kernel_builders())
+        _check_offers(backends, kernels)
+    except (Exception, SystemExit) as error:
         logger.info("plugin %r of %s failed to load", point.name, package, exc_info=True)
         return Plugin(point.name, package, failure=error)
     return Plugin(point.name, package, backends, kernels)
 
 
-@dataclass(frozen=True)
-class BackendStatus:
-    name: str
-    package: str
-    problem: str | None  # None if the backend is usable
+def _require_this_version(point: EntryPoint) -> None:
+    """A plugin's requirement says which API it was written for. An upgrade may have broken it."""
+    for text in (point.dist.requires if point.dist else None) or ():
+        if text.lower().startswith("neurun"):
+            needed = Requirement(text)
+            names_us = canonicalize_name(needed.name) in ("neurun", "neurun-core")
+            applies = names_us and (not needed.marker or needed.marker.evaluate({"extra": ""}))
+            if applies and not needed.specifier.contains(_our_version(), prereleases=True):
+                raise ImportError(
+                    f"it was written for {needed.name}{needed.specifier}, and this is "
+                    f"{_our_version()}; install versions that match"
+                )
 
 
-def installed_backends() -> list[BackendStatus]:
-    """Starts each installed backend to see whether it works. A broken plugin gets an entry too."""
-    plugins = Plugins()
-    statuses = []
-    for plugin in plugins.all:
-        if plugin.failure:
-            statuses.append(BackendStatus(plugin.name, plugin.package, plugin.problem))
-        for name in plugin.backends:
-            try:
-                plugins.create_backend(name, CompileContext(Settings(backends=(name,))))
-                statuses.append(BackendStatus(name, plugin.package, None))
-            except Error as error:
-                statuses.append(BackendStatus(name, plugin.package, str(error)))
-    return statuses
+@cache
+def _our_version() -> str:
+    return version("neurun-core")
+
+
+def _check_offers(backends: Mapping[str, object], kernels: Mapping[str, object]) -> None:
+    if not backends and not kernels:
+        raise ValueError("it offers nothing; mark its hooks with @hookimpl")
+    for name, factory in backends.items():
+        if not (isinstance(name, str) and re.fullmatch(r"[^\s,;=]+", name)) or name in RESERVED:
+            raise ValueError(f"a backend cannot be named {name!r}")
+        if not callable(factory):
+            raise TypeError(f"backend {name!r} is {factory!r}; offer a function that makes it")

@@ -5,15 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from neurun.errors import BackendError
 from neurun.ir import Array, OperandInfo
 
 
-def checked_results(op: object, results: Any, expected: Sequence[OperandInfo]) -> list[Array]:
-    arrays = [np.asarray(x) for x in (results if isinstance(results, tuple) else [results])]
+def checked_results(results: Any, expected: Sequence[OperandInfo]) -> list[Array]:
+    """The caller adds the op's name to the errors."""
+    several = isinstance(results, tuple) or (isinstance(results, list) and len(expected) != 1)
+    arrays = list(map(np.asarray, results if several else [] if results is None else [results]))
     if len(arrays) != len(expected):
-        raise BackendError(f"{op} returned {len(arrays)} arrays for {len(expected)} outputs")
+        raise ValueError(f"it returned {len(arrays)} arrays for {len(expected)} outputs")
     for array, info in zip(arrays, expected, strict=True):
         if array.dtype != info.dtype or (array.shape != info.shape and not info.dynamic):
-            raise BackendError(f"{op} returned {array.dtype} {list(array.shape)} for {info}")
+            raise ValueError(f"it returned {array.dtype} {list(array.shape)} for output {info}")
     return arrays

@@ -1,6 +1,6 @@
 """The shortest way to a backend: a table of NumPy functions."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -23,11 +23,19 @@ class TableBackend(StageGenerator):
 
     runs_dynamic_nodes = True
 
-    def __init__(self, functions: Mapping[type[Op], OpFunction]) -> None:
+    def __init__(
+        self, functions: Mapping[type[Op], OpFunction], types: Iterable[str] | None = None
+    ) -> None:
+        """`types` are the values of `node.type` that the functions take; by default, all."""
         self.functions = functions
+        self.types = None if types is None else [types] if isinstance(types, str) else list(types)
 
     def reject(self, node: Node) -> str | None:
-        return None if type(node.op) in self.functions else f"it has no {node.op.name}"
+        if type(node.op) not in self.functions:
+            return f"it has no {node.op.name}"
+        if self.types is not None and node.type not in self.types:
+            return f"it takes {', '.join(self.types)}, and not {node.type}"
+        return None
 
     def function(self, node: Node) -> OpFunction:
         return self.functions[type(node.op)]
@@ -76,7 +84,7 @@ def _checked(node: Node, function: OpFunction) -> Callable[[Sequence[Array]], li
     infos = [operand.info for operand in node.outputs]
 
     def static(inputs: Sequence[Array]) -> list[Array]:
-        return checked_results(node, function(node, *inputs), infos)
+        return checked_results(function(node, *inputs), infos)
 
     def dynamic(inputs: Sequence[Array]) -> list[Array]:
         pairs = zip(node.inputs, inputs, strict=True)
@@ -85,6 +93,6 @@ def _checked(node: Node, function: OpFunction) -> Callable[[Sequence[Array]], li
             derived = replace(node, inputs=known).with_derived_shapes()
         except ModelError as error:  # it is this run's data that does not suit the op
             raise InputError(str(error)) from None
-        return checked_results(node, function(derived, *inputs), [x.info for x in derived.outputs])
+        return checked_results(function(derived, *inputs), [x.info for x in derived.outputs])
 
     return dynamic if node.is_dynamic else static

@@ -1,5 +1,6 @@
 """Ops that the format does not define."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -72,6 +73,11 @@ class Custom(Op):
             return dict(root.Value) if root.IsMap else {}
         except Exception:  # userdata may be any bytes, and the decoder has no error of its own
             return {}
+
+    @property
+    def sources(self) -> Mapping[str, str]:
+        """The op as code for a device, by language. With any, backends are offered the op."""
+        return {}
 
     def output_shapes(self, node: Node) -> list[Shape]:
         return [output.shape for output in node.outputs]
