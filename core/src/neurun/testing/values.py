@@ -1,0 +1,81 @@
+"""Types by name, and values to fill tensors with."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any, TypeAlias
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import ArrayLike
+
+from neurun.ir import STRING, Array, OperandInfo, Shape
+
+Values: TypeAlias = Callable[[np.random.Generator, Shape], ArrayLike]
+"""Draws a tensor's values as they are stored."""
+
+FLOATS = ("float32", "float16", "bfloat16", "float64")
+INTEGERS = ("int32", "int64", "int8", "int16", "uint8", "uint16", "uint32", "uint64")
+QUANTIZED = ("qint8", "quint8", "qint16", "quint16", "qint32", "qint64")
+TYPES = (*FLOATS, *QUANTIZED, *INTEGERS, "bool", "complex64", "complex128", "string")
+
+_WORDS = np.array([b"", b"a", b"ab", b"ab\0", b"two words", "\u00e9".encode(), b"\xff"], STRING)
+
+
+def is_quantized(type: str) -> bool:
+    return type.startswith("q")
+
+
+@cache
+def dtype_of(type: str) -> np.dtype[Any]:
+    if type == "string":
+        return STRING
+    return np.dtype(getattr(ml_dtypes, type, type.removeprefix("q")))
+
+
+def is_float(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind in "fcV"  # most of ml_dtypes' floats are of kind V
+
+
+def normal(deviation: float = 1, mean: float = 0) -> Values:
+    return lambda rng, shape: rng.normal(mean, deviation, shape)
+
+
+def uniform(low: float, high: float) -> Values:
+    return lambda rng, shape: rng.uniform(low, high, shape)
+
+
+def between(low: int, high: int) -> Values:
+    """Integers, both ends included."""
+    return lambda rng, shape: rng.integers(low, high, shape, endpoint=True)
+
+
+def among(*options: float) -> Values:
+    return lambda rng, shape: rng.choice(options, shape)
+
+
+def filled(
+    info: OperandInfo, rng: np.random.Generator, values: Values | None, spoiled: bool = False
+) -> Array:
+    """If `spoiled`, floats include NaN and both infinities, though not every time."""
+    drawn = values(rng, info.shape) if values else _usual(info, rng)
+    array = np.array(drawn, order="C").astype(info.dtype)
+    if spoiled and is_float(info.dtype) and array.size:
+        for special in (np.nan, np.inf, -np.inf):
+            if rng.random() < 0.8:
+                array.flat[rng.integers(array.size)] = special
+    return array
+
+
+def _usual(info: OperandInfo, rng: np.random.Generator) -> ArrayLike:
+    shape, dtype = info.shape, info.dtype
+    if dtype == STRING:
+        return _WORDS[rng.integers(len(_WORDS), size=info.size)].reshape(shape)
+    if dtype.kind == "b":
+        return rng.random(shape) < 0.5
+    if dtype.kind == "c":
+        return rng.normal(0, 2, shape) + 1j * rng.normal(0, 2, shape)
+    if is_float(dtype):
+        return rng.normal(0, 3, shape)
+    limits = np.iinfo(dtype)
+    most = 2**19 if info.quantization else 100  # plain integers should seldom overflow
+    return rng.integers(max(limits.min, -most), min(limits.max, most), shape, endpoint=True)
