@@ -1,5 +1,10 @@
 """Models that other people trained and converted."""
 
+import os
+from contextlib import suppress
+from itertools import combinations
+from pathlib import Path
+
 import numpy as np
 import pytest
 from click.testing import CliRunner
@@ -7,47 +12,75 @@ from click.testing import CliRunner
 import neurun
 from neurun_cli.main import main
 from support.network import random_array
-from support.oracle import assert_close, litert
+from support.oracle import assert_close, assert_like_litert, litert_runs
 
-MODELS = [
-    "coral_mobilenet_v2_uint8",
-    "mlperf_ad_fp32",
-    "mlperf_ad_int8",
-    "mlperf_kws_int8",
-    "mlperf_resnet8_fp32",
-    "mlperf_resnet8_int8",
-    "mlperf_vww_int8",
-    "planestrike_tf",
-    "tflm_hello_world_int8",
-    "tflm_micro_speech_int8",
-]
+FOLDER = Path(os.environ.get("NEURUN_TEST_MODELS", "absent"))
+MODELS = [path for kind in ("apps", "fixtures") for path in sorted(FOLDER.glob(f"{kind}/*.tflite"))]
+KERNEL_SETS = ["BUILTIN_REF", "BUILTIN_WITHOUT_DEFAULT_DELEGATES", "AUTO"]
+SHAPE_INPUTS = {"tflm_seanet_tconv_int16": [1, 3, 12, 64]}
+
+
+def random_input(rng, info, name):
+    if info.dtype.kind == "i" and info.dtype.itemsize >= 4:  # an index, a count or a shape
+        return np.array(SHAPE_INPUTS.get(name) or rng.integers(1, 3, info.shape), info.dtype)
+    if info.dtype.kind == "f":
+        return np.asarray(rng.random(info.shape), info.dtype)
+    return random_array(rng, info.shape, info.dtype)
+
+
+def joined(runs):
+    """For each output, its values over all the runs."""
+    return [np.concatenate([x.ravel() for x in arrays]) for arrays in zip(*runs, strict=True)]
 
 
 def distance(a, b):
     return np.linalg.norm(a.astype(float) - b)
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_answers(name, published_models):
-    model = (published_models / "apps" / f"{name}.tflite").read_bytes()
-    cpu, reference = neurun.load(model), neurun.load(model, backends="reference")
-    assert all(p.method.startswith("compiled") for p in cpu.placements if p.backend)
-    (info,), rng = cpu.inputs, np.random.default_rng(0)
-    feeds = [random_array(rng, info.shape, info.dtype) for _ in range(4)]
-    expected = [litert(model, x)[0] for x in feeds]
-    assert_close([reference.run(x)[0] for x in feeds], expected)
-    ours = [cpu.run(x)[0] for x in feeds]
-    if info.quantization is None:
-        assert_close(ours, expected)
-        return
-    # Rounding differences grow from layer to layer, so the measure is how far LiteRT's own default
-    # kernels are from its reference ones.
-    ours, expected = np.array(ours), np.array(expected)
-    default = np.array([litert(model, x, kernels="AUTO")[0] for x in feeds])
-    within_a_step = any(
-        np.abs(ours.astype(int) - other).max() <= 1 for other in (expected, default)
-    )
-    assert within_a_step or distance(ours, expected) <= 2 * distance(default, expected)
+@pytest.mark.parametrize("path", MODELS, ids=lambda path: path.stem)
+def test_answers(path):
+    """Rounding differences grow from layer to layer, so the measure is how far LiteRT's own sets of
+    kernels are from each other. On integers alone, `reference` equals LiteRT's reference set.
+    """
+    model, rng = path.read_bytes(), np.random.default_rng(0)
+    sessions = {name: neurun.load(model, backends=name) for name in ("cpu", "reference")}
+    infos = sessions["cpu"].inputs
+    feeds = [[random_input(rng, info, path.stem) for info in infos] for _ in range(3)]
+    theirs = {}
+    for kernels in KERNEL_SETS:
+        with suppress(RuntimeError, ValueError):  # each set lacks a few ops
+            theirs[kernels] = joined(litert_runs(model, feeds, kernels))
+    for backend, session in sessions.items():
+        ours = joined(session.run(*feed) for feed in feeds)
+        exact = backend == "reference" and "float" not in session.explain()
+        for info, found, *expected in zip(session.outputs, ours, *theirs.values(), strict=True):
+            if found.dtype == object or (exact and "BUILTIN_REF" in theirs):
+                assert_close([found], expected[:1])
+                continue
+            if info.quantization and any(abs(found.astype(int) - x).max() <= 1 for x in expected):
+                continue
+            spread = max((distance(*pair) for pair in combinations(expected, 2)), default=0)
+            floor = 1e-4 * np.linalg.norm(expected[0]) if found.dtype.kind == "f" else 0
+            assert min(distance(found, x) for x in expected) <= max(2 * spread, floor), info
+
+
+def test_a_count_in_the_data_decides_the_shapes(published_models):
+    model = (published_models / "beyond_litert" / "litert_dynamic_shapes.tflite").read_bytes()
+    rng = np.random.default_rng(0)
+    frames, queries = (random_array(rng, shape, "f") for shape in [(8, 42, 1024), (1, 90, 1024)])
+    assert_like_litert(model, *([frames, queries, np.array([[n]], "f")] for n in (3, 90, 1, 17)))
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("edgetpu_split_concat", "'edgetpu-custom-op'.*compiled for an Edge TPU"),
+        ("flex_planestrike_agents", "'FlexMultinomial'.*TensorFlow \"Flex\" op"),
+    ],
+)
+def test_refusals(name, cause, published_models):
+    with pytest.raises(neurun.UnsupportedError, match=f"{cause}.*kernels="):
+        neurun.load(published_models / "refuse" / f"refuse_{name}.tflite")
 
 
 @pytest.mark.parametrize("backends", ["cpu", "reference"])

@@ -30,6 +30,12 @@ def test_a_placeholder_for_the_rank():
     assert session.run(np.ones((2, 3)))[0].tolist() == [[2, 2, 2]] * 2
 
 
+def test_elementwise_ops_take_any_rank():
+    net = Network()
+    model = net.finish(net.arithmetic("ADD", net.data(2, 3), net.fixed(3)))
+    assert_like_litert(model, [np.ones(3, "f")], [np.ones((2, 4, 3), "f")])
+
+
 def selecting():
     """A layer, the rows of its result for which a mask is set, and another layer."""
     net = Network()

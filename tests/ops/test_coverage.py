@@ -1,10 +1,12 @@
-"""No op that LiteRT registers is missing."""
+"""What holds across the families of ops."""
 
+import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from neurun.ir import ops
 from support.builder import ModelBuilder
+from support.oracle import assert_like_litert
 
 
 def litert_registers(builtin):
@@ -25,3 +27,12 @@ def test_every_op_that_litert_registers_is_defined():
     registered = set(filter(litert_registers, names))
     assert len(registered) > 170
     assert registered - set(ops.BUILTINS) == set()
+
+
+def test_a_scale_on_wide_integers_is_ignored():
+    b = ModelBuilder()
+    x, y = b.input([2, 3], "int32", 0.5), b.input([3], "int32")
+    total = b.op("ADD", [x, y], b.tensor([2, 3], "int32", 0.25), "AddOptions")
+    sums = b.op("SUM", [total, b.constant([1], "int32")], b.like(total, [2]), "ReducerOptions")
+    feed = [np.arange(6, dtype="int32").reshape(2, 3), np.array([7, -9, 4], "int32")]
+    assert_like_litert(b.finish(total, sums, b.op("LESS", [x, y], b.tensor([2, 3], bool))), feed)

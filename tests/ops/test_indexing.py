@@ -7,7 +7,7 @@ import pytest
 
 import neurun
 from neurun.ir import ops
-from ops.test_movement import Draw, check_every_type, check_like_litert, run, types_of
+from support.movement import Draw, check_every_type, check_like_litert, run, types_of
 from support.oracle import assert_close, assert_like_litert
 from support.seeds import seeds
 

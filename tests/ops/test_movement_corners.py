@@ -5,19 +5,10 @@ import pytest
 
 import neurun
 from neurun.frontend import read_source
-from ops.test_movement import Draw, run
 from support.builder import ACTIVATIONS
+from support.movement import DATA, VALUE, Draw, model_of, run
 from support.network import Network
 from support.oracle import assert_close, assert_like_litert
-
-DATA, VALUE = "data", "value"
-
-
-def model_of(d, shape, builtin, operands, options=None, **fields):
-    """Operands are DATA, a scalar VALUE, or integers."""
-    data = d.moved(shape)
-    inputs = [data if x is DATA else d.moved([]) if x is VALUE else d.steering(x) for x in operands]
-    return d.add(builtin, inputs, options, **fields)
 
 
 def in_any_rank(x, value):

@@ -3,8 +3,7 @@
 import pytest
 
 import neurun
-from ops.test_movement import Draw, run
-from ops.test_movement_corners import DATA, VALUE, model_of
+from support.movement import DATA, VALUE, Draw, model_of, run
 
 SEQUENCES = "REVERSE_SEQUENCE", [DATA, [1, 5, 0]], "ReverseSequenceOptions"
 

@@ -5,7 +5,7 @@ import pytest
 
 import neurun
 from neurun.ir import ops
-from ops.test_movement import Draw, run, types_of
+from support.movement import Draw, run, types_of
 from support.oracle import assert_like_litert
 from support.seeds import seeds
 

@@ -5,7 +5,7 @@ import pytest
 
 from neurun.frontend import read_source
 from neurun.ir import ops
-from ops.test_movement import Draw, check_every_type, check_like_litert
+from support.movement import Draw, check_every_type, check_like_litert
 from support.oracle import litert
 from support.seeds import seeds
 

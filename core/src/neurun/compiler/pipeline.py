@@ -15,6 +15,7 @@ from neurun.compiler.regions import cut_regions
 from neurun.compiler.rewrites import rewrite
 from neurun.compiler.state import PureGraph, Variables
 from neurun.compiler.validation import validated
+from neurun.compiler.wide_integers import ignore_scales_of_wide_integers
 from neurun.errors import blamed_on
 from neurun.ir import Graph, Shape
 from neurun.plugin import CompileContext, KernelBuilder, Region, StageGenerator
@@ -29,7 +30,9 @@ def prepare(
     variables, prepared = Variables(), {}
     for graph, supplied in zip(graphs, supply_custom_ops(graphs, kernels, plugins), strict=True):
         pure = variables.purified(validated(supplied))
-        prepared[graph] = replace(pure, graph=fold_constants(pure.graph))
+        prepared[graph] = replace(
+            pure, graph=fold_constants(ignore_scales_of_wide_integers(pure.graph))
+        )
     return prepared, variables
 
 

@@ -7,7 +7,7 @@ from neurun.compiler.pipeline import Compiler
 from neurun.compiler.plan import Plan
 from neurun.compiler.state import PureGraph
 from neurun.errors import InputError, ModelError
-from neurun.ir import OperandInfo, Shape
+from neurun.ir import OperandInfo, Shape, ops
 from neurun.runtime.executable import Executable
 from neurun.runtime.specializations import MAX_SHAPES, Shapes, Specializations, compiling
 
@@ -47,11 +47,19 @@ class Entry(Specializations):
             return str(other) != str(error)
         return True
 
+    def _needs_its_rank(self, info: OperandInfo) -> bool:
+        """With another, the axes that ops name would be other ones, and nothing might complain.
+
+        A single element is how converters record an unknown rank.
+        """
+        nameless = (ops.NOP, ops.Cast, ops.Dequantize, ops.Elementwise, ops.Quantize)
+        return info.size != 1 and not all(isinstance(x.op, nameless) for x in self.graph.nodes)
+
     def _compile(self, shapes: Shapes, in_full: bool) -> Executable:
         pairs = list(zip(self._infos, shapes, strict=False))
         changed = [(info, shape) for info, shape in pairs if shape != info.shape] or pairs
         complaint = "; ".join(f"input {x} cannot have shape {list(s)}" for x, s in changed)
-        if any(len(shape) != len(info.shape) and info.size != 1 for info, shape in changed):
+        if any(len(shape) != len(x.shape) and self._needs_its_rank(x) for x, shape in changed):
             raise InputError(f"{complaint}: the number of axes differs")
         try:
             executable = super()._compile(shapes, in_full)

@@ -9,7 +9,6 @@ from neurun import ModelError
 from neurun.ir import Array, Graph, GraphBuilder, Operand, Shape, ShapeUnknown, ops
 from neurun.plugin import CustomNode, KernelParams
 from neurun_cpu.custom.options import from_options
-from neurun_cpu.reference.registry import type_name
 
 REAL = "float32|quint8|qint8"
 PLAIN = ("float32", "int32", "int64", "bool")
@@ -38,7 +37,7 @@ class CustomOp:
         states = len(op.initial_state())
         sides = [xs[: len(xs) - states] for xs in (node.inputs, node.outputs)]
         if not any(all(map(_fit, sides, each.split("->"))) for each in op.signatures):
-            found = " -> ".join(" ".join(map(type_name, side)) for side in sides)
+            found = " -> ".join(" ".join(x.type for x in side) for side in sides)
             raise ModelError(f"its tensors must be {', or '.join(op.signatures)}, not {found}")
         return op
 
@@ -80,7 +79,7 @@ def _fit(operands: Sequence[Operand], types: str) -> bool:
     def fits(operand: Operand, names: str) -> bool:
         if operand.is_quantized and operand.quantization.per_channel:
             return False
-        return not {operand.dtype.name, type_name(operand)}.isdisjoint(names.split("|"))
+        return not {operand.dtype.name, operand.type}.isdisjoint(names.split("|"))
 
     return len(operands) == len(types.split()) and all(map(fits, operands, types.split()))
 

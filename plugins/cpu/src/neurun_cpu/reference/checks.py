@@ -1,7 +1,7 @@
 """Conditions on types that many functions share. Each gives a reason to reject, or None."""
 
 from neurun.ir import Node, Operand
-from neurun_cpu.reference.registry import type_name, unsupported_types
+from neurun_cpu.reference.registry import unsupported_types
 
 
 def one_scale_each(node: Node, *operands: Operand) -> str | None:
@@ -13,7 +13,7 @@ def one_scale_each(node: Node, *operands: Operand) -> str | None:
 
 def alike(node: Node, *operands: Operand) -> str | None:
     """The operands have one type, and a single scale if they are quantised."""
-    if len(set(map(type_name, operands))) > 1:
+    if len({x.type for x in operands}) > 1:
         return unsupported_types(node)
     return one_scale_each(node, *operands)
 

@@ -30,6 +30,14 @@ class Multiplier(NamedTuple):
         raised = np.clip(values << np.clip(self.exponent, 0, 31), -INT32_MAX - 1, INT32_MAX)
         return shift_right(high_product(raised, self.mantissa), np.maximum(-self.exponent, 0))
 
+    def times_wide(self, values: Array) -> Array:
+        """Values of up to 48 bits leave room for a mantissa of only 15. Rounds once, halves up."""
+        mantissa = np.minimum((self.mantissa + 2**15) >> 16, 2**15 - 1)
+        right = np.maximum(15 - self.exponent, 0, dtype=np.int64)
+        scaled = (np.asarray(values, np.int64) * mantissa + (1 << right >> 1)) >> right
+        left = np.clip(self.exponent - 15, 0, 31)
+        return np.asarray(np.clip(scaled, -INT32_MAX - 1, INT32_MAX) << left)
+
 
 def high_product(a: ArrayLike, b: ArrayLike) -> Array:
     """a * b / 2**31, with halves rounded up."""

@@ -6,7 +6,7 @@ from functools import wraps
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 from weakref import WeakKeyDictionary
 
-from neurun.ir import STRING, Array, Node, Op, Operand
+from neurun.ir import Array, Node, Op, Operand
 from neurun.plugin import OpFunction
 
 Types: TypeAlias = frozenset[str]
@@ -64,17 +64,6 @@ def _cannot_evaluate(node: Node) -> str | None:
     return None if node.op.can_evaluate(node) else unsupported_types(node)
 
 
-def type_name(operand: Operand) -> str:
-    if operand.dtype == STRING:
-        return "string"
-    return f"q{operand.dtype}" if operand.is_quantized else str(operand.dtype)
-
-
-def type_of(node: Node) -> str:
-    name = type_name(node.data)
-    return "hybrid" if name == "float32" and any(x.is_quantized for x in node.inputs) else name
-
-
 def unsupported_types(node: Node) -> str:
     """The reason to reject a node for its combination of types."""
     present = filter(None, map(node.optional_input, range(len(node.inputs))))
@@ -84,7 +73,7 @@ def unsupported_types(node: Node) -> str:
 
 def _described(operand: Operand) -> str:
     if not operand.is_quantized:
-        return type_name(operand)
+        return operand.type
     return f"{'per-channel' if operand.quantization.per_channel else 'quantised'} {operand.dtype}"
 
 

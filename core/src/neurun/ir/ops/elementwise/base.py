@@ -65,11 +65,6 @@ def broadcast_shape(*operands: Operand) -> Shape:
     return tuple(shape)
 
 
-def require_dtype(operand: Operand, name: str) -> None:
-    if operand.dtype.name != name:
-        raise ModelError(f"tensor {operand} must be {name}")
-
-
 def clamp(m: Primitives[V], x: V, low: float, high: float) -> V:
     x = x if low == -math.inf else m.maximum(x, low)
     return x if high == math.inf else m.minimum(x, high)

@@ -7,7 +7,8 @@ import numpy as np
 from neurun.errors import ModelError
 from neurun.ir.graph import Node, Op
 from neurun.ir.operand import STRING, Array, Shape
-from neurun.ir.ops.elementwise.base import kind_of, require_dtype
+from neurun.ir.ops.checks import require_dtype
+from neurun.ir.ops.elementwise.base import kind_of
 
 
 class Conversion(Op):

@@ -5,8 +5,8 @@ import numpy as np
 from neurun.errors import ModelError
 from neurun.ir.graph import Node, Op
 from neurun.ir.operand import Array, Shape
-from neurun.ir.ops.checks import require_same_dtype
-from neurun.ir.ops.elementwise.base import NUMPY, Elementwise, broadcast_shape, require_dtype
+from neurun.ir.ops.checks import require_dtype, require_same_dtype
+from neurun.ir.ops.elementwise.base import NUMPY, Elementwise, broadcast_shape
 from neurun.ir.ops.elementwise.primitives import Primitives, V
 
 

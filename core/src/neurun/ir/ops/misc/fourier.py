@@ -3,7 +3,7 @@
 from neurun.errors import ModelError
 from neurun.ir.graph import Node, Op
 from neurun.ir.operand import Shape
-from neurun.ir.ops.reduction.checks import require_dtype, sizes
+from neurun.ir.ops.checks import require_dtype, sizes
 
 
 class Rfft2D(Op):

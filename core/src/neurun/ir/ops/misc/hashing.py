@@ -6,8 +6,7 @@ from enum import Enum
 from neurun.errors import ModelError
 from neurun.ir.graph import Node, Op
 from neurun.ir.operand import Operand, Shape
-from neurun.ir.ops.checks import require_rank, require_same_dtype
-from neurun.ir.ops.reduction.checks import require_an_axis, require_dtype
+from neurun.ir.ops.checks import require_an_axis, require_dtype, require_rank, require_same_dtype
 
 
 class HashtableLookup(Op):

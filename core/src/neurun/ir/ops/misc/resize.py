@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from neurun.errors import ModelError
 from neurun.ir.graph import Node, Op
 from neurun.ir.operand import Shape
-from neurun.ir.ops.checks import require_rank, require_same_dtype
-from neurun.ir.ops.reduction.checks import sizes
+from neurun.ir.ops.checks import require_rank, require_same_dtype, sizes
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,13 @@
 from neurun.errors import ModelError
 from neurun.ir.graph import Node, Op
 from neurun.ir.operand import Shape
-from neurun.ir.ops.checks import require_rank, require_same_dtype
-from neurun.ir.ops.reduction.checks import require_dtype, require_size, sizes
+from neurun.ir.ops.checks import (
+    require_dtype,
+    require_rank,
+    require_same_dtype,
+    require_size,
+    sizes,
+)
 
 
 class NonMaxSuppression(Op):

@@ -8,9 +8,15 @@ import numpy as np
 from neurun.errors import InputError, ModelError
 from neurun.ir.graph import Node
 from neurun.ir.operand import Array, Shape
-from neurun.ir.ops.checks import known, require_rank, require_same_dtype
+from neurun.ir.ops.checks import (
+    known,
+    require_dtype,
+    require_rank,
+    require_same_dtype,
+    require_size,
+)
 from neurun.ir.ops.movement.base import Movement
-from neurun.ir.ops.movement.operands import require_index_type, require_size, zero_of
+from neurun.ir.ops.movement.operands import zero_of
 
 
 class ShapeQuery(Movement):
@@ -21,7 +27,7 @@ class ShapeOf(ShapeQuery):
     builtin = "SHAPE"
 
     def output_shapes(self, node: Node) -> list[Shape]:
-        require_index_type(node.output)
+        require_dtype(node.output, "int32", "int64")
         return [(len(node.data.shape),)]
 
     def evaluate(self, node: Node, *inputs: Array) -> Array:
@@ -32,7 +38,7 @@ class Rank(ShapeQuery):
     builtin = "RANK"
 
     def output_shapes(self, node: Node) -> list[Shape]:
-        require_index_type(node.output)
+        require_dtype(node.output, "int32", "int64")
         return [()]
 
     def evaluate(self, node: Node, *inputs: Array) -> Array:
@@ -57,7 +63,7 @@ class BroadcastArgs(Movement):
     required_inputs = 2
 
     def output_shapes(self, node: Node) -> list[Shape]:
-        require_index_type(node.output)
+        require_dtype(node.output, "int32", "int64")
         require_same_dtype(node.output, *node.inputs)
         for operand in node.inputs:
             require_rank(operand, 1)

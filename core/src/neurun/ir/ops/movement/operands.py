@@ -6,7 +6,7 @@ import numpy as np
 
 from neurun.errors import InputError, ModelError
 from neurun.ir.operand import STRING, Array, Operand, Shape
-from neurun.ir.ops.checks import integers, require_rank
+from neurun.ir.ops.checks import integers, require_rank, require_size
 from neurun.ir.window import Pair
 
 
@@ -14,18 +14,6 @@ def require_integers(*operands: Operand) -> None:
     for operand in operands:
         if operand.dtype.kind != "i":
             raise ModelError(f"tensor {operand} must hold signed integers")
-
-
-def require_index_type(operand: Operand) -> None:
-    if operand.dtype not in (np.int32, np.int64):
-        raise ModelError(f"tensor {operand} must be int32 or int64")
-
-
-def require_size(operand: Operand, count: int) -> None:
-    if operand.info.size != count:
-        raise ModelError(
-            f"tensor {operand} must hold {count} {'value' if count == 1 else 'values'}"
-        )
 
 
 def require_min_rank(operand: Operand, rank: int) -> None:

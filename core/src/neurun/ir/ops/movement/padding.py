@@ -10,9 +10,9 @@ import numpy as np
 from neurun.errors import ModelError
 from neurun.ir.graph import Node
 from neurun.ir.operand import Array, Shape
-from neurun.ir.ops.checks import integers, require_same_dtype
+from neurun.ir.ops.checks import integers, require_same_dtype, require_size
 from neurun.ir.ops.movement.base import Movement
-from neurun.ir.ops.movement.operands import amounts_in, require_one_per_axis, require_size, zero_of
+from neurun.ir.ops.movement.operands import amounts_in, require_one_per_axis, zero_of
 from neurun.ir.window import Pair
 
 

@@ -5,14 +5,9 @@ import numpy as np
 from neurun.errors import ModelError
 from neurun.ir.graph import Node
 from neurun.ir.operand import Array, Shape
-from neurun.ir.ops.checks import integers, require_same_dtype, resolve_axis
+from neurun.ir.ops.checks import integers, require_same_dtype, require_size, resolve_axis
 from neurun.ir.ops.movement.base import View
-from neurun.ir.ops.movement.operands import (
-    require_integers,
-    require_one_per_axis,
-    require_size,
-    sizes_in,
-)
+from neurun.ir.ops.movement.operands import require_integers, require_one_per_axis, sizes_in
 
 
 class Transpose(View):

@@ -8,14 +8,13 @@ import numpy as np
 from neurun.errors import ModelError
 from neurun.ir.graph import Node
 from neurun.ir.operand import Array, Shape
-from neurun.ir.ops.checks import require_same_dtype, resolve_axis
+from neurun.ir.ops.checks import require_same_dtype, require_size, resolve_axis
 from neurun.ir.ops.movement.base import Movement
 from neurun.ir.ops.movement.operands import (
     flat_indices,
     require_integers,
     require_min_rank,
     require_one_per_axis,
-    require_size,
     single_integer,
     sizes_in,
     zero_of,

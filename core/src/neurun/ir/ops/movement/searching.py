@@ -4,9 +4,8 @@ import numpy as np
 
 from neurun.ir.graph import Node, Op, ShapeUnknown
 from neurun.ir.operand import Array, Shape
-from neurun.ir.ops.checks import known, require_rank, require_same_dtype
+from neurun.ir.ops.checks import known, require_dtype, require_rank, require_same_dtype
 from neurun.ir.ops.movement.base import Movement
-from neurun.ir.ops.movement.operands import require_index_type
 
 
 class Where(Movement):
@@ -15,7 +14,7 @@ class Where(Movement):
     builtin = "WHERE"
 
     def output_shapes(self, node: Node) -> list[Shape]:
-        require_index_type(node.output)
+        require_dtype(node.output, "int32", "int64")
         return [(int(np.count_nonzero(known(node.data))), len(node.data.shape))]
 
     def evaluate(self, node: Node, *inputs: Array) -> Array:
@@ -31,5 +30,5 @@ class Unique(Op):
     def output_shapes(self, node: Node) -> list[Shape]:
         require_rank(node.data, 1)
         require_same_dtype(node.data, node.outputs[0])
-        require_index_type(node.outputs[1])
+        require_dtype(node.outputs[1], "int32", "int64")
         raise ShapeUnknown

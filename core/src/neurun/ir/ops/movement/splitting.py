@@ -9,9 +9,9 @@ import numpy as np
 from neurun.errors import ModelError
 from neurun.ir.graph import Node
 from neurun.ir.operand import Array, Shape
-from neurun.ir.ops.checks import integers, require_same_dtype, resolve_axis
+from neurun.ir.ops.checks import integers, require_same_dtype, require_size, resolve_axis
 from neurun.ir.ops.movement.base import View
-from neurun.ir.ops.movement.operands import replaced, require_size, single_integer
+from neurun.ir.ops.movement.operands import replaced, single_integer
 
 
 class Splitting(View):

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from neurun.errors import ModelError, UnsupportedError
+from neurun.errors import ModelError
 from neurun.ir.graph import Graph, Node, Op
 from neurun.ir.operand import Operand, Shape
 from neurun.ir.ops.checks import require_same_dtype
@@ -44,14 +44,6 @@ class StablehloGather(Op):
         return [tuple(size for _, size in sorted(axes))]
 
 
-_REDUCERS = {
-    "STABLEHLO_ADD": Reducer.ADD,
-    "STABLEHLO_MULTIPLY": Reducer.MUL,
-    "STABLEHLO_MAXIMUM": Reducer.MAXIMUM,
-    "STABLEHLO_MINIMUM": Reducer.MINIMUM,
-}
-
-
 @dataclass(frozen=True)
 class StablehloScatter(Op):
     """Inputs are (data, starts, updates). An update that falls outside the data is dropped."""
@@ -67,10 +59,7 @@ class StablehloScatter(Op):
 
     def reducer(self) -> Reducer | None:
         """What combines an element with its update, or None to replace it."""
-        nodes = self.update_computation.nodes
-        if len(nodes) > 1 or (nodes and nodes[0].op.builtin not in _REDUCERS):
-            raise UnsupportedError(f"it can update only with one op out of {', '.join(_REDUCERS)}")
-        return _REDUCERS[nodes[0].op.builtin] if nodes else None
+        return Reducer.of(self.update_computation) if self.update_computation.nodes else None
 
     def window_axes(self, node: Node) -> dict[int, int]:
         """The axis of the updates for each axis of the data that has one."""

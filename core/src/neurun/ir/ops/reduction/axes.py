@@ -8,8 +8,14 @@ import numpy as np
 
 from neurun.ir.graph import Node, Op
 from neurun.ir.operand import Array, Shape
-from neurun.ir.ops.checks import integers, require_same_dtype, resolve_axis
-from neurun.ir.ops.reduction.checks import require_an_axis, require_dtype, require_size
+from neurun.ir.ops.checks import (
+    integers,
+    require_an_axis,
+    require_dtype,
+    require_same_dtype,
+    require_size,
+    resolve_axis,
+)
 from neurun.ir.ops.reduction.reducer import Reducer
 
 

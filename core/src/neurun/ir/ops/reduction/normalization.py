@@ -10,8 +10,8 @@ from neurun.ir.activation import Activation
 from neurun.ir.builder import GraphBuilder
 from neurun.ir.graph import Graph, Node, Op
 from neurun.ir.operand import Operand, Shape
+from neurun.ir.ops.checks import require_an_axis
 from neurun.ir.ops.linear import Dequantize, Quantize
-from neurun.ir.ops.reduction.checks import require_an_axis
 
 _ANY_CODING = {("uint8", "uint8"), ("uint8", "int16"), ("int8", "int16")}  # softmax from, to
 

@@ -5,8 +5,14 @@ import numpy as np
 from neurun.errors import ModelError
 from neurun.ir.graph import Node, Op
 from neurun.ir.operand import Shape
-from neurun.ir.ops.checks import integers, require_same_dtype, resolve_axis
-from neurun.ir.ops.reduction.checks import require_an_axis, require_dtype, require_size
+from neurun.ir.ops.checks import (
+    integers,
+    require_an_axis,
+    require_dtype,
+    require_same_dtype,
+    require_size,
+    resolve_axis,
+)
 
 
 class ArgReduce(Op):

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from neurun.errors import UnsupportedError
+from neurun.ir.graph import Graph
 from neurun.ir.operand import Array
 
 
@@ -15,6 +17,14 @@ class Reducer(Enum):
     MAXIMUM = 4
     ALL = 5
     ANY = 6
+
+    @staticmethod
+    def of(body: Graph) -> "Reducer":
+        """What a graph of one op does with its two inputs."""
+        names = [node.op.builtin or node.op.name for node in body.nodes]
+        if len(names) != 1 or names[0] not in _BODIES:
+            raise UnsupportedError(f"its body is {names}, but must be one of {', '.join(_BODIES)}")
+        return _BODIES[names[0]]
 
     @property
     def ufunc(self) -> np.ufunc:
@@ -43,4 +53,18 @@ _UFUNCS: dict[Reducer, np.ufunc] = {
     Reducer.MAXIMUM: np.maximum,
     Reducer.ALL: np.logical_and,
     Reducer.ANY: np.logical_or,
+}
+_BODIES = {
+    "ADD": Reducer.ADD,
+    "MUL": Reducer.MUL,
+    "MINIMUM": Reducer.MINIMUM,
+    "MAXIMUM": Reducer.MAXIMUM,
+    "LOGICAL_AND": Reducer.ALL,
+    "LOGICAL_OR": Reducer.ANY,
+    "STABLEHLO_ADD": Reducer.ADD,
+    "STABLEHLO_MULTIPLY": Reducer.MUL,
+    "STABLEHLO_MINIMUM": Reducer.MINIMUM,
+    "STABLEHLO_MAXIMUM": Reducer.MAXIMUM,
+    "STABLEHLO_AND": Reducer.ALL,
+    "STABLEHLO_OR": Reducer.ANY,
 }

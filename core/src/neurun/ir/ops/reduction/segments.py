@@ -7,8 +7,7 @@ import numpy as np
 from neurun.errors import ModelError
 from neurun.ir.graph import Node, Op
 from neurun.ir.operand import Shape
-from neurun.ir.ops.checks import known, require_rank, require_same_dtype
-from neurun.ir.ops.reduction.checks import require_dtype, sizes
+from neurun.ir.ops.checks import known, require_dtype, require_rank, require_same_dtype, sizes
 from neurun.ir.ops.reduction.reducer import Reducer
 
 

@@ -4,11 +4,10 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from neurun.errors import ModelError, UnsupportedError
+from neurun.errors import ModelError
 from neurun.ir.graph import Graph, Node, Op
 from neurun.ir.operand import Shape
-from neurun.ir.ops.checks import require_same_dtype
-from neurun.ir.ops.reduction.checks import require_size, sizes
+from neurun.ir.ops.checks import require_same_dtype, require_size, sizes
 from neurun.ir.ops.reduction.reducer import Reducer
 from neurun.ir.window import Sweep
 
@@ -75,10 +74,7 @@ class StablehloReduceWindow(WindowReduce):
 
     @property
     def reducer(self) -> Reducer:
-        names = [node.op.builtin or node.op.name for node in self.body.nodes]
-        if len(names) != 1 or names[0] not in _BODIES:
-            raise UnsupportedError(f"its body is {names}, but must be one of {', '.join(_BODIES)}")
-        return _BODIES[names[0]]
+        return Reducer.of(self.body)
 
     def spacings(self, node: Node) -> Sequence[int]:
         return self._per_axis(node, "base_dilations")
@@ -102,22 +98,6 @@ class StablehloReduceWindow(WindowReduce):
         if len(values) != len(node.data.shape) or min(values, default=1) < 1:
             raise ModelError(f"{name} {values} must be positive, one for each axis of {node.data}")
         return values
-
-
-_BODIES = {
-    "ADD": Reducer.ADD,
-    "MUL": Reducer.MUL,
-    "MINIMUM": Reducer.MINIMUM,
-    "MAXIMUM": Reducer.MAXIMUM,
-    "LOGICAL_AND": Reducer.ALL,
-    "LOGICAL_OR": Reducer.ANY,
-    "STABLEHLO_ADD": Reducer.ADD,
-    "STABLEHLO_MULTIPLY": Reducer.MUL,
-    "STABLEHLO_MINIMUM": Reducer.MINIMUM,
-    "STABLEHLO_MAXIMUM": Reducer.MAXIMUM,
-    "STABLEHLO_AND": Reducer.ALL,
-    "STABLEHLO_OR": Reducer.ANY,
-}
 
 
 def _sweep(

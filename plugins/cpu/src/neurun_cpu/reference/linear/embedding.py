@@ -8,19 +8,12 @@ from neurun import InputError
 from neurun.ir import Array, Node, NodeOf, ops
 from neurun_cpu.reference.hybrid import signed
 from neurun_cpu.reference.linear.layer import LAYER_FLOATS
-from neurun_cpu.reference.registry import (
-    ANY,
-    FLOAT32,
-    STRINGS,
-    implements,
-    type_name,
-    unsupported_types,
-)
+from neurun_cpu.reference.registry import ANY, FLOAT32, STRINGS, implements, unsupported_types
 
 
 def _reject_lookup(node: Node) -> str | None:
     table, output = node.data, node.output
-    if table.is_quantized and type_name(output) in LAYER_FLOATS:
+    if table.is_quantized and output.type in LAYER_FLOATS:
         return None
     copies = table.dtype == output.dtype and not (
         table.is_quantized and table.quantization.per_channel

@@ -9,14 +9,7 @@ from neurun.ir import Activation, Array, Node, Operand, ops
 from neurun_cpu.reference.fixed_point import stored
 from neurun_cpu.reference.hybrid import QuantizedRows, signed
 from neurun_cpu.reference.linear.rescaling import bias_of, rescaling, sum_scales, weight_scales
-from neurun_cpu.reference.registry import (
-    FLOAT32,
-    HYBRID,
-    QUANTIZED,
-    Types,
-    type_name,
-    unsupported_types,
-)
+from neurun_cpu.reference.registry import FLOAT32, HYBRID, QUANTIZED, Types, unsupported_types
 
 LAYER_FLOATS: Types = FLOAT32 | {"float16"}
 LAYER_TYPES = LAYER_FLOATS | HYBRID | QUANTIZED
@@ -30,7 +23,7 @@ def reject_types(node: Node) -> str | None:
     bias = bias_of(node)
     is_matmul = isinstance(node.op, ops.FullyConnected | ops.BatchMatMul)
     if not weights.is_quantized:
-        weights_fit = type_name(weights) in LAYER_FLOATS and not data.is_quantized
+        weights_fit = weights.type in LAYER_FLOATS and not data.is_quantized
     elif weights.quantization.blocks:
         has_own_scales = not (bias and output.is_quantized) or bool(
             bias and bias.is_quantized and bias.quantization.scales
@@ -39,13 +32,13 @@ def reject_types(node: Node) -> str | None:
     else:
         weights_fit = weights.dtype.itemsize == 1 or data.dtype == weights.dtype == np.int16
     if not data.is_quantized:
-        outputs = frozenset({type_name(data)})
+        outputs = frozenset({data.type})
     else:
-        outputs = QUANTIZED | LAYER_FLOATS if is_matmul else frozenset({type_name(data)})
+        outputs = QUANTIZED | LAYER_FLOATS if is_matmul else frozenset({data.type})
     biases = {"int32", "int64"} if output.is_quantized else LAYER_FLOATS
     fits = (
         weights_fit
-        and type_name(output) in outputs
+        and output.type in outputs
         and (bias is None or bias.dtype.name in biases)
         and not any(x.is_quantized and x.quantization.per_channel for x in (data, output))
     )

@@ -9,7 +9,7 @@ from neurun.ir import Activation, Array, NodeOf, Operand, Quantization, ops
 from neurun_cpu.reference.hybrid import QuantizedRows, quantize_rows
 from neurun_cpu.reference.linear.layer import LAYER_TYPES, reject_types, run_layer
 from neurun_cpu.reference.products import product
-from neurun_cpu.reference.registry import implements, type_name, unsupported_types
+from neurun_cpu.reference.registry import implements, unsupported_types
 
 _BLOCK_VALUES_AT_ONCE = 1 << 17
 
@@ -65,7 +65,7 @@ def _product_in_blocks(quantization: Quantization, rows: Array, weights: Array) 
 def _reject_batch_matmul(node: NodeOf[ops.BatchMatMul]) -> str | None:
     if node.output.dtype == np.int32:
         return None if all(map(_is_symmetric_int8, node.inputs)) else unsupported_types(node)
-    return unsupported_types(node) if type_name(node.data) == "int8" else reject_types(node)
+    return unsupported_types(node) if node.data.type == "int8" else reject_types(node)
 
 
 def _is_symmetric_int8(operand: Operand) -> bool:

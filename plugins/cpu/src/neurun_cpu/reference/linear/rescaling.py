@@ -1,7 +1,6 @@
 """From a layer's integer sums to steps of its output. LiteRT's ops round in several ways."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -26,7 +25,7 @@ def rescaling(node: Node) -> Rescaling:
         return lambda sums: round_half_away(sums * (units / output_scale))
     multiplier = Multiplier.nearest(units / output_scale)
     if data.dtype == np.int16 and not _has_int32_sums(node):
-        return partial(_times_wide, multiplier)
+        return multiplier.times_wide
     return lambda sums: multiplier.times(sums.astype(np.int64))
 
 
@@ -51,11 +50,3 @@ def _has_int32_sums(node: Node) -> bool:
         return False
     bias = bias_of(node)
     return bias.dtype == np.int32 if bias else node.op.quantized_bias_type == _INT32_TYPE
-
-
-def _times_wide(multiplier: Multiplier, sums: Array) -> Array:
-    """Sums of up to 48 bits leave room for a mantissa of only 15. It rounds once, halves up."""
-    mantissa = np.minimum((multiplier.mantissa + 2**15) >> 16, 2**15 - 1)
-    right = (15 - multiplier.exponent).clip(0).astype(np.int64)
-    scaled = (sums.astype(np.int64) * mantissa + ((1 << right) >> 1)) >> right
-    return np.asarray(np.ldexp(scaled, (multiplier.exponent - 15).clip(0)))

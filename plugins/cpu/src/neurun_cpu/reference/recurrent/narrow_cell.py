@@ -36,7 +36,9 @@ class NarrowLSTM(IntegerLSTM):
         self._norms = {name: _layer_norm(g.norm, g.bias) for name, g in gates.items() if g.norm}
         (weights,), bias = filter(None, [direction.projection]), direction.projection_bias
         factor = scale_of(weights) * 2**-15 / scale_of(self._output)
-        self._projection = integer_layer([weights], 0, factor, value_or_zero(bias), _times_wide)
+        self._projection = integer_layer(
+            [weights], 0, factor, value_or_zero(bias), Multiplier.times_wide
+        )
 
     def from_data(self, data: Array, aux: Array | None) -> Array:
         return self._data(data)
@@ -49,13 +51,6 @@ class NarrowLSTM(IntegerLSTM):
 
     def emitted(self, memory: Array, shown: Array) -> Array:
         return self._stored(self._projection(shift_right(table(_tanh, 0)[memory] * shown, 15)))
-
-
-def _times_wide(multiplier: Multiplier, sums: Array) -> Array:
-    """Sums of 64 bits get a mantissa of only 15."""
-    mantissa = np.minimum((multiplier.mantissa + 2**15) >> 16, 2**15 - 1)
-    right = np.maximum(15 - multiplier.exponent, 0, dtype=np.int64)
-    return np.asarray((sums * mantissa + (1 << right >> 1)) >> right)
 
 
 def _layer_norm(gains: Operand, bias: Operand) -> Layer:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from neurun.ir import Node, NodeOf, Operand, ops
 from neurun_cpu.reference.recurrent.integer_cells import integer_bits
-from neurun_cpu.reference.registry import type_name, unsupported_types
+from neurun_cpu.reference.registry import unsupported_types
 
 FLOAT_WEIGHTS = ("float32", "qint8", "quint8")
 
@@ -16,7 +16,7 @@ def typed(node: Node, **operands: Iterable[Operand | None]) -> str | None:
             if name == "int32":  # a bias needs no scale of its own
                 fits = x.dtype == name
             else:
-                fits = type_name(x) == name and not (x.is_quantized and x.quantization.per_channel)
+                fits = x.type == name and not (x.is_quantized and x.quantization.per_channel)
             if not fits:
                 return unsupported_types(node)
     return None
@@ -26,7 +26,7 @@ def float_types(
     node: Node, weights: list[Operand | None], floats: Iterable[Operand | None]
 ) -> str | None:
     """The weights are all float, or all of one 8-bit type."""
-    name = type_name(next(filter(None, weights)))
+    name = next(filter(None, weights)).type
     if name not in FLOAT_WEIGHTS:
         return unsupported_types(node)
     return typed(node, **{name: weights}) or typed(node, float32=floats)

@@ -17,7 +17,7 @@ from neurun_cpu.reference.recurrent.arithmetic import (
     with_values,
 )
 from neurun_cpu.reference.recurrent.support import float_types, typed
-from neurun_cpu.reference.registry import FLOAT32, HYBRID, implements, per_node, type_name
+from neurun_cpu.reference.registry import FLOAT32, HYBRID, implements, per_node
 
 Filter: TypeAlias = Callable[[Array, Array], tuple[Array, Array]]
 """From the data and the state, to the output and the next state."""
@@ -27,7 +27,7 @@ def _reject(node: NodeOf[ops.SVDF]) -> str | None:
     (data, features, times, _, state), bias = node.inputs, node.optional_input(3)
     if not data.is_quantized:
         return float_types(node, [features, times], [bias, state])
-    memory = {"qint8" if type_name(state) == "qint8" else "qint16": [times, state]}
+    memory = {"qint8" if state.type == "qint8" else "qint16": [times, state]}
     activation = node.op.fused_activation_function
     if activation not in (ops.CellActivation.NONE, ops.CellActivation.RELU):
         return f"an integer SVDF cannot have the activation {activation.name}"

@@ -53,15 +53,8 @@ def quantized_product(node: NodeOf[ops.ReduceProd], data: Array, _: Array) -> Ar
     factors = np.moveaxis(centered(data, node.data), axes, range(len(axes)))
     product, *others = factors.reshape(count, *output.shape)
     for factor in others:
-        product = _times_wide(rescale, product * factor).clip(-(2**31), 2**31 - 1)
-    return stored(_times_wide(rescale, product), output)
-
-
-def _times_wide(multiplier: Multiplier, values: Array) -> Array:
-    """With a mantissa of only 15 bits, and one rounding."""
-    mantissa = min((int(multiplier.mantissa) + 2**15) >> 16, 2**15 - 1)
-    right = max(15 - int(multiplier.exponent), 0)
-    return np.asarray((values * mantissa + (1 << right >> 1)) >> right)
+        product = rescale.times_wide(product * factor).clip(-(2**31), 2**31 - 1)
+    return stored(rescale.times_wide(product), output)
 
 
 @implements(ops.CumSum, types=NUMBERS, reject=output_like_data)
