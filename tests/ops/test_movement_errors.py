@@ -31,7 +31,7 @@ def test_a_bad_index_is_named(op, fields, message):
     ("op", "fields", "message"),
     [
         (("SQUEEZE", [DATA], "SqueezeOptions"), {"squeezeDims": [1]}, "must have size 1"),
-        (("EXPAND_DIMS", [DATA, [0, 1]]), {}, "must hold 1 value"),
+        (("EXPAND_DIMS", [DATA, [0, 1]]), {}, "must have 1 value"),
         (("TRANSPOSE", [DATA, [1, -1]]), {}, "does not name each axis"),
         (("REVERSE_V2", [DATA, [1, -1]]), {}, "twice"),
         (("BROADCAST_TO", [DATA, [3, 5]]), {}, r"cannot be broadcast to \[3, 5\]"),
@@ -49,7 +49,7 @@ def test_a_bad_index_is_named(op, fields, message):
         (("BATCH_TO_SPACE_ND", [DATA, [3], [[9, 4]]]), {}, "from an axis of size 12"),
         (("CONCATENATION", [DATA, VALUE]), {}, "may differ only along axis 0"),
         (("PAD", [DATA, [[0, -1], [0, 0]]]), {}, "not two amounts, of 0 or more"),
-        (("PADV2", [DATA, [[0, 0], [0, 0]], DATA]), {}, "must hold 1 value"),
+        (("PADV2", [DATA, [[0, 0], [0, 0]], DATA]), {}, "must have 1 value"),
         (("MIRROR_PAD", [DATA, [[3, 0], [0, 0]]]), {}, "too short to mirror by 3"),
         (("DILATE", [DATA, [1, 0], VALUE]), {}, "each must be 1 or more"),
         (("STABLEHLO_PAD", [DATA, VALUE]), {}, "three amounts for each axis"),

@@ -62,7 +62,7 @@ class SuppliedOp(ops.Custom):
         return shapes
 
     def _ask(self, method: Callable[[Any], T], argument: object) -> T:
-        with blamed_on(f"the builder of {self.name}"):
+        with blamed_on(f"the builder of {self.name if argument is self else argument}"):
             try:
                 return method(argument)
             except ShapeUnknown:

@@ -33,7 +33,8 @@ class Plugin:
 
     @property
     def problem(self) -> str:
-        return f"{self.package} failed to load: {type(self.failure).__name__}: {self.failure}"
+        reason = " ".join(str(self.failure).split())  # on one line
+        return f"{self.package} failed to load: {type(self.failure).__name__}: {reason}"
 
 
 class Plugins:

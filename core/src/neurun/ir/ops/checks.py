@@ -38,7 +38,7 @@ def integers(operand: Operand) -> list[int]:
 
 def require_dtype(operand: Operand, *names: str) -> None:
     if operand.dtype.name not in names:
-        raise ModelError(f"tensor {operand} must be of type {' or '.join(names)}")
+        raise ModelError(f"tensor {operand} must be {' or '.join(names)}")
 
 
 def require_size(operand: Operand, size: int) -> None:
