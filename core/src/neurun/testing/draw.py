@@ -3,16 +3,17 @@
 from collections.abc import Callable, Sequence
 from enum import Enum
 from random import Random
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from neurun.ir import Activation, Array, GraphBuilder, Op, Operand, Quantization, Shape
 from neurun.testing.case import Case, Source
-from neurun.testing.values import Values, dtype_of, filled, is_quantized
+from neurun.testing.values import Values, dtype_of, exactly, filled, is_quantized
 
 T = TypeVar("T")
+Options: TypeAlias = dict[str, Any]  # of an op
 
 CHANNELS = (1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 24, 31, 33, 65)  # round the widths of vectors
 LONG = (63, 64, 130, 257)
@@ -69,6 +70,9 @@ class Draw:
     def shuffled(self, items: Sequence[T]) -> list[T]:
         return self._random.sample(items, len(items))
 
+    def subset(self, items: Sequence[T]) -> list[T]:
+        return [item for item in items if self.flag()]
+
     def activation(self) -> Activation:
         return self.pick(Activation.NONE, *Activation)
 
@@ -120,11 +124,21 @@ class Draw:
         quantization = Quantization.of(scale, zero_point) if is_quantized(type) else None
         return self.graph.tensor((), dtype_of(type), quantization)
 
+    def data(
+        self, shape: Sequence[int], like: Operand | None = None, values: Values | None = None
+    ) -> Operand:
+        """An input that may also hold NaN and infinity."""
+        return self._input(shape, like, values, self.theme is Theme.NOT_FINITE and not self.hybrid)
+
     def input(
         self, shape: Sequence[int], like: Operand | None = None, values: Values | None = None
     ) -> Operand:
-        """A run-time tensor. Only without `values` may it hold NaN and infinity."""
-        like, spoiled = like or self.like(), self.theme is Theme.NOT_FINITE and values is None
+        return self._input(shape, like, values, spoiled=False)
+
+    def _input(
+        self, shape: Sequence[int], like: Operand | None, values: Values | None, spoiled: bool
+    ) -> Operand:
+        like = like or self.like()
         operand = self.graph.input(shape, like.dtype, like.info.quantization)
         self._sources.append(lambda rng: filled(operand.info, rng, values, spoiled))
         return operand
@@ -146,7 +160,18 @@ class Draw:
     def setting(self, values: ArrayLike, type: str = "int32") -> Operand:
         """Axes, sizes and the like. Given at run time, they may make the outputs dynamic."""
         array: Array = np.array(values, dtype_of(type))
-        return self.either(0)(array.shape, self.coded(type), lambda rng, shape: array)
+        return self.either(0)(array.shape, self.coded(type), exactly(array))
+
+    def index_type(self) -> Operand:
+        return self.coded(self.pick("int32", "int32", "int64"))
+
+    def indices(self, shape: Sequence[int], values: Values) -> Operand:
+        return self.either(0.7)(shape, self.index_type(), values)
+
+    def apply_many(
+        self, *inputs: Operand | None, like: Sequence[Operand], **options: Any
+    ) -> tuple[Operand, ...]:
+        return self.graph.apply_many(self.op(**options), *inputs, like=like)
 
     def apply(
         self, *inputs: Operand | None, like: Operand | None = None, **options: Any

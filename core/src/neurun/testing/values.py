@@ -1,6 +1,6 @@
 """Types by name, and values to fill tensors with."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, TypeAlias
 
@@ -8,7 +8,7 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import ArrayLike
 
-from neurun.ir import STRING, Array, OperandInfo, Shape
+from neurun.ir import STRING, Array, Operand, OperandInfo, Shape
 
 Values: TypeAlias = Callable[[np.random.Generator, Shape], ArrayLike]
 """Draws a tensor's values as they are stored."""
@@ -51,6 +51,25 @@ def between(low: int, high: int) -> Values:
 
 def among(*options: float) -> Values:
     return lambda rng, shape: rng.choice(options, shape)
+
+
+def exactly(values: ArrayLike) -> Values:
+    return lambda rng, shape: values
+
+
+def halves(like: Operand) -> Values | None:
+    """Few different values, so that there are ties and exact zeros."""
+    if is_float(like.dtype):
+        return lambda rng, shape: rng.integers(-7, 8, shape) / 2
+    if like.dtype.kind not in "iu":
+        return None
+    zero = like.quantization.zero_point if like.is_quantized else 4 * (like.dtype.kind == "u")
+    return between(zero - 4, zero + 4)
+
+
+def points(sizes: Sequence[int]) -> Values:
+    """Coordinates within these sizes, along the last axis."""
+    return lambda rng, shape: rng.integers(0, np.array(sizes, int), shape)
 
 
 def filled(

@@ -1,6 +1,11 @@
-"""What draws the cases of each op. Importing a family registers its generators."""
+"""What draws the cases of each op."""
 
-from neurun.testing.families import elementwise, graphs, linear, movement, reduction
+from importlib import import_module
+from pkgutil import iter_modules
+
 from neurun.testing.families.registry import GENERATORS, GRAPHS
 
-__all__ = ["GENERATORS", "GRAPHS", "elementwise", "graphs", "linear", "movement", "reduction"]
+for _module in iter_modules(__path__, f"{__name__}."):  # each registers its own generators
+    import_module(_module.name)
+
+__all__ = ["GENERATORS", "GRAPHS"]

@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from numpy.typing import ArrayLike
+
 from neurun.ir import Op, Operand, Padding, ops
-from neurun.testing.draw import CHANNELS, Draw
+from neurun.testing.draw import CHANNELS, Draw, Theme
 from neurun.testing.families import windows
 from neurun.testing.families.registry import GRAPHS, draws
 from neurun.testing.values import normal
@@ -64,13 +66,13 @@ class _Network:
 
     def move(self, x: Operand) -> Operand:
         d, (batch, height, width, depth) = self.d, x.shape
-        moves: list[tuple[Op, object]] = [
+        moves: list[tuple[Op, ArrayLike]] = [
             (ops.Reshape(), [batch, width, height, depth]),
             (ops.Transpose(), [0, *d.shuffled([1, 2, 3])]),
             (ops.Pad(), [(0, 0), d.integers(2, 0, 2), d.integers(2, 0, 2), (0, d.pick(0, 0, 3))]),
         ]
         op, setting = d.pick(*moves)
-        return self.apply(op, x, d.graph.constant(setting))  # type: ignore[arg-type]
+        return self.apply(op, x, setting)
 
     def gate(self, x: Operand) -> Operand:
         return self.apply(ops.Mul(), x, self.apply(ops.Mean(keep_dims=True), x, [1, 2]))
@@ -83,4 +85,8 @@ def network(d: Draw) -> list[Operand]:
     for _ in range(d.integer(3, 10)):
         net.grow()
     read = d.graph.finish().readers()
-    return [x for x in net.tensors[count:] if x not in read or d.flag(0.2)]
+    outputs = [x for x in net.tensors[count:] if x not in read or d.flag(0.2)]
+    if d.theme is Theme.RUN_TIME:  # ops that can be placed only once a run has found their shapes
+        rows = net.apply(ops.Reshape(), outputs[-1], d.setting([-1, outputs[-1].shape[3]]))
+        outputs.append(net.apply(ops.Add(), net.activate(rows), rows))
+    return outputs
