@@ -4,10 +4,18 @@ from pathlib import Path
 import pytest
 
 
+@pytest.fixture(autouse=True, scope="session")
+def cache_folder(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        folder = tmp_path_factory.mktemp("cache")
+        patch.setenv("NEURUN_CACHE_DIR", str(folder))
+        yield folder
+
+
 @pytest.fixture(autouse=True)
 def default_settings(monkeypatch):
     for name in [name for name in os.environ if name.startswith("NEURUN_")]:
-        if not name.startswith("NEURUN_TEST_"):
+        if not name.startswith(("NEURUN_TEST_", "NEURUN_CACHE_DIR")):
             monkeypatch.delenv(name)
 
 

@@ -6,6 +6,7 @@ import click
 
 import neurun
 from neurun_cli.commands.backends import backends
+from neurun_cli.commands.cache import cache
 from neurun_cli.commands.demo import demo
 from neurun_cli.commands.new_plugin import new_plugin
 from neurun_cli.commands.run import run
@@ -21,7 +22,7 @@ class _Group(click.Group):
 
 @click.group(
     cls=_Group,
-    commands=[backends, demo, new_plugin, run],
+    commands=[backends, cache, demo, new_plugin, run],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="neurun")

@@ -17,6 +17,7 @@ from neurun.errors import (
     UnsupportedError,
 )
 from neurun.ir import Layout, OperandInfo, Quantization
+from neurun.plugin.cache import CacheFolder
 from neurun.plugin.status import BackendStatus, KernelStatus, installed_backends, installed_kernels
 from neurun.runtime.io_description import IODescription
 from neurun.runtime.outputs import Outputs
@@ -27,6 +28,7 @@ from neurun.runtime.user_tensor import UserTensor
 __all__ = [
     "BackendError",
     "BackendStatus",
+    "CacheFolder",
     "Error",
     "IODescription",
     "InputError",

@@ -1,5 +1,6 @@
 """All that a plugin author imports, besides the graph's types in `neurun.ir`."""
 
+from neurun.plugin.cache import ByteCache
 from neurun.plugin.context import CompileContext, WeightStore
 from neurun.plugin.hooks import BackendFactory, hookimpl
 from neurun.plugin.kernels import CustomNode, Kernel, KernelBuilder, KernelParams, KernelRegistry
@@ -11,6 +12,7 @@ from neurun.settings import Settings
 
 __all__ = [
     "BackendFactory",
+    "ByteCache",
     "CompileContext",
     "CustomNode",
     "ExecutionBuilder",

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 from neurun.ir import Operand
+from neurun.plugin.cache import ByteCache
 from neurun.settings import Settings
 
 T = TypeVar("T")
@@ -30,3 +31,4 @@ class WeightStore:
 class CompileContext:
     settings: Settings
     weights: WeightStore = field(default_factory=WeightStore)
+    cache: ByteCache = field(default_factory=ByteCache)

@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points, version
 
@@ -13,6 +13,7 @@ from packaging.utils import canonicalize_name
 
 from neurun.errors import BackendError, blamed_on, choices
 from neurun.plugin import hooks
+from neurun.plugin.cache import ByteCache, CacheFolder
 from neurun.plugin.context import CompileContext
 from neurun.plugin.kernels import KernelBuilder, KernelRegistry
 from neurun.plugin.stage import StageGenerator
@@ -43,12 +44,17 @@ class Plugins:
     def __init__(self) -> None:
         points = sorted(entry_points(group=hooks.PROJECT), key=lambda p: (p.name, p.value))
         self.all = [_load(point) for point in points]
+        self._cache_folder = CacheFolder.find()
+
+    def cache(self, owner: str) -> ByteCache:
+        return ByteCache(self._cache_folder, f"{owner}, with neurun-core {_our_version()}")
 
     def create_backend(self, name: str, context: CompileContext) -> StageGenerator:
         plugin = _only([p for p in self.all if name in p.backends], f"backend {name!r}")
         if plugin is None:
             causes = (p.failure for p in self.all if p.name == name)
             raise BackendError(self._why_missing(name)) from next(causes, None)
+        context = replace(context, cache=self.cache(f"{plugin.name} of {plugin.package}"))
         with blamed_on(f"starting backend {name!r} of {plugin.package}"):
             generator = plugin.backends[name](context)
             if not isinstance(generator, StageGenerator):

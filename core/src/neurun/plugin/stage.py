@@ -50,6 +50,7 @@ Stage: TypeAlias = Callable[[ExecutionBuilder], None]
 
 class StageGenerator(ABC):
     tensor_builder: TensorBuilder = TensorBuilder()
+    device = ""  # what it runs on, such as a GPU and its driver, if that can vary
     runs_dynamic_nodes = False  # those whose outputs take their shapes from `HostTensor.write`
 
     @abstractmethod
