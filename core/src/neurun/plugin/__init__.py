@@ -2,17 +2,21 @@
 
 from neurun.plugin.cache import ByteCache
 from neurun.plugin.context import CompileContext, WeightStore
+from neurun.plugin.fusion import Chain, fuse
 from neurun.plugin.hooks import BackendFactory, hookimpl
 from neurun.plugin.kernels import CustomNode, Kernel, KernelBuilder, KernelParams, KernelRegistry
 from neurun.plugin.memory import Lifetime, MemoryPlan, aligned_empty, plan_memory
 from neurun.plugin.stage import ExecutionBuilder, Region, Stage, StageGenerator
+from neurun.plugin.strides import Strides, dense_strides, merge_axes
 from neurun.plugin.table import OpFunction, TableBackend
 from neurun.plugin.tensor import HostTensor, Tensor, TensorBuilder
+from neurun.plugin.views import Strided, with_strided_ops
 from neurun.settings import Settings
 
 __all__ = [
     "BackendFactory",
     "ByteCache",
+    "Chain",
     "CompileContext",
     "CustomNode",
     "ExecutionBuilder",
@@ -28,11 +32,17 @@ __all__ = [
     "Settings",
     "Stage",
     "StageGenerator",
+    "Strided",
+    "Strides",
     "TableBackend",
     "Tensor",
     "TensorBuilder",
     "WeightStore",
     "aligned_empty",
+    "dense_strides",
+    "fuse",
     "hookimpl",
+    "merge_axes",
     "plan_memory",
+    "with_strided_ops",
 ]

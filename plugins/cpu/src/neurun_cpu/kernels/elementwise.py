@@ -3,12 +3,13 @@
 import math
 from collections.abc import Iterator, Sequence
 
+from neurun.plugin import merge_axes
 from neurun_cpu.codegen.index import Int, unravel
 from neurun_cpu.codegen.targets import Target
 from neurun_cpu.kernels import numbers
 from neurun_cpu.kernels.epilogue import Epilogue, load_real
 from neurun_cpu.kernels.kernel import Kernel, ceil_div
-from neurun_cpu.kernels.view import View, merge_axes
+from neurun_cpu.kernels.view import View
 
 _UNIT = 1024  # elements of a row
 

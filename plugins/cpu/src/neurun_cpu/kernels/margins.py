@@ -4,12 +4,13 @@ import math
 from collections.abc import Sequence
 
 from neurun.ir import Pair
+from neurun.plugin import merge_axes
 from neurun_cpu.codegen.index import Index, Int, unravel
 from neurun_cpu.codegen.pointer import Pointer
 from neurun_cpu.codegen.targets import Target
 from neurun_cpu.codegen.value import Value
 from neurun_cpu.kernels.kernel import Kernel
-from neurun_cpu.kernels.view import View, merge_axes
+from neurun_cpu.kernels.view import View
 
 
 def fill_margins(target: Target, padded: View, margins: Sequence[Pair]) -> Kernel:

@@ -13,6 +13,7 @@ from operator import add
 import numpy as np
 
 from neurun.ir import Array
+from neurun.plugin import merge_axes
 from neurun_cpu.codegen.index import Int, minimum, unravel
 from neurun_cpu.codegen.pointer import Pointer
 from neurun_cpu.codegen.targets import FLOAT_DOT, Dot, Target
@@ -20,7 +21,7 @@ from neurun_cpu.codegen.value import Value
 from neurun_cpu.kernels.epilogue import Epilogue
 from neurun_cpu.kernels.kernel import Kernel, ceil_div, tile_start
 from neurun_cpu.kernels.tiling import choose_tile
-from neurun_cpu.kernels.view import View, merge_axes
+from neurun_cpu.kernels.view import View
 from neurun_cpu.kernels.weights import PackedWeights
 
 # A band of channels has weights that stay in the L2 cache while all the pixels pass.

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import reduce
 from operator import add
 
+from neurun.plugin import merge_axes
 from neurun_cpu.codegen.index import Int, unravel
 from neurun_cpu.codegen.targets import Target
 from neurun_cpu.codegen.value import Value
@@ -12,7 +13,7 @@ from neurun_cpu.kernels import numbers
 from neurun_cpu.kernels.epilogue import Epilogue
 from neurun_cpu.kernels.functions import exp_of_negative, larger
 from neurun_cpu.kernels.kernel import Kernel, ceil_div, tile_start
-from neurun_cpu.kernels.view import View, merge_axes
+from neurun_cpu.kernels.view import View
 
 _LANES = 16  # on every target, so that sums are taken in the same order and round alike
 _SHORT_ROW = 8

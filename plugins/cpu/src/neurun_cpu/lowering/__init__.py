@@ -6,15 +6,14 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from neurun.ir import Node, Op, ops
-from neurun.plugin import Region, WeightStore
+from neurun.plugin import Region, Strided, WeightStore, fuse, with_strided_ops
 from neurun_cpu.codegen.targets import Target
 from neurun_cpu.kernels.kernel import Kernel
 from neurun_cpu.lowering import layers, movement, reductions
-from neurun_cpu.lowering.fusion import ELEMENTWISE, fuse
+from neurun_cpu.lowering.fusion import ELEMENTWISE, can_link
 from neurun_cpu.lowering.limits import in_limits, kernel_types
 from neurun_cpu.lowering.schedule import Schedule
 from neurun_cpu.lowering.strides import hoist_strides
-from neurun_cpu.lowering.views import Strided, with_strided_ops
 
 Rule: TypeAlias = Callable[[Schedule, Any], None]
 
@@ -52,7 +51,7 @@ def has_kernel(node: Node) -> bool:
 def lower(region: Region, target: Target, weights: WeightStore) -> list[list[Kernel]]:
     """Steps to run in order. The kernels of one step do not depend on each other."""
     region = hoist_strides(with_strided_ops(region))
-    chains = fuse(region)
+    chains = fuse(region, can_link)
     schedule = Schedule(region, chains, target, weights)
     for chain in chains:
         schedule.start(chain)

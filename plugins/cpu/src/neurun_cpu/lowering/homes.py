@@ -12,11 +12,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from neurun.ir import Node, Operand, Pair, Shape, ops
-from neurun.plugin import Region
+from neurun.plugin import Chain, Region
 from neurun_cpu.codegen.targets import Target
 from neurun_cpu.codegen.value import DType
 from neurun_cpu.kernels.view import CACHE_LINE, Buffer, Coding, View
-from neurun_cpu.lowering.fusion import Chain
 
 _SLACK = 4  # the matrix kernel reads whole groups of bytes
 

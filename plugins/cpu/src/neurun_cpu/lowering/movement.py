@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from neurun.ir import Node, NodeOf, ops
+from neurun.plugin import Strided
 from neurun_cpu.kernels.elementwise import copy, elementwise
 from neurun_cpu.kernels.epilogue import Epilogue
 from neurun_cpu.kernels.kernel import Kernel
@@ -11,7 +12,6 @@ from neurun_cpu.kernels.numbers import Rounding
 from neurun_cpu.kernels.view import View
 from neurun_cpu.lowering.homes import parts_of
 from neurun_cpu.lowering.schedule import Schedule
-from neurun_cpu.lowering.views import Strided
 
 
 def lower_elementwise(schedule: Schedule, node: Node) -> None:

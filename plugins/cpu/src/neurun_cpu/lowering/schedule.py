@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from neurun.ir import Activation, Node, Operand, Pair
-from neurun.plugin import Region, WeightStore
+from neurun.plugin import Chain, Region, WeightStore
 from neurun_cpu.codegen.targets import Target
 from neurun_cpu.codegen.value import DType
 from neurun_cpu.kernels.elementwise import copy
@@ -14,7 +14,6 @@ from neurun_cpu.kernels.kernel import Kernel
 from neurun_cpu.kernels.margins import fill_margins
 from neurun_cpu.kernels.numbers import Rounding
 from neurun_cpu.kernels.view import View
-from neurun_cpu.lowering.fusion import Chain
 from neurun_cpu.lowering.homes import Home, assign_homes, coding_of, outset
 
 

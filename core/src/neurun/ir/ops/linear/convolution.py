@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from neurun.errors import ModelError
 from neurun.ir.activation import Activation
 from neurun.ir.graph import Node, Op
@@ -46,6 +48,10 @@ class Conv2D(Convolution):
 
     def groups(self, node: Node) -> int:
         return node.inputs[0].shape[3] // node.inputs[1].shape[3]
+
+    def is_symmetric(self, node: Node) -> bool:
+        """In dynamic range, only LiteRT's oldest kernel, for one scale, gives no zero point."""
+        return self.groups(node) == 1 and not np.ptp(node.inputs[1].quantization.arrays[0])
 
     def output_shapes(self, node: Node) -> list[Shape]:
         self._check_image(node)

@@ -71,9 +71,8 @@ def _run(
 
 
 def _quantized_images(node: Node, images: Array) -> QuantizedRows:
-    """Each image as a whole. Only LiteRT's oldest kernel, for one scale, is symmetric."""
-    op, weight_scales = node.op, node.inputs[1].quantization.arrays[0]
-    symmetric = isinstance(op, ops.Conv2D) and op.groups(node) == 1 and np.ptp(weight_scales) == 0
+    """Each image as a whole."""
+    symmetric = isinstance(node.op, ops.Conv2D) and node.op.is_symmetric(node)
     rows = images.reshape(len(images), math.prod(images.shape[1:]))
     steps, scales = quantize_rows(rows, asymmetric=not symmetric)
     return QuantizedRows(steps.reshape(images.shape), scales.reshape(-1, *[1] * (images.ndim - 1)))

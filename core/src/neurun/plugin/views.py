@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from neurun.ir import Node, NodeOf, Op, Shape, ops
-from neurun.plugin import Region
+from neurun.ir import Node, Op, Shape, ops
+from neurun.plugin.stage import Region
 
 
 @dataclass(frozen=True)
@@ -31,12 +31,12 @@ def with_strided_ops(region: Region) -> Region:
     return replace(region, nodes=tuple(nodes))
 
 
-def _strided(node: Node, op: ops.View) -> list[NodeOf[Strided]]:
+def _strided(node: Node, op: ops.View) -> list[Node]:
     data = np.empty(node.data.shape, np.uint8)  # never touched, so it costs no memory
     steps = [
         Strided(view.ctypes.data - data.ctypes.data, view.shape, view.strides)
         for view in op.views(node, data)
     ]
     return [
-        NodeOf(s, (node.data,), (x,), node.index) for s, x in zip(steps, node.outputs, strict=True)
+        Node(s, (node.data,), (x,), node.index) for s, x in zip(steps, node.outputs, strict=True)
     ]
