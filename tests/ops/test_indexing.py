@@ -195,7 +195,7 @@ def test_scatter_combines_in_every_type(name):
 
 @pytest.mark.parametrize("combiners", [["SUB"], ["STABLEHLO_ADD"] * 2])
 def test_scatter_refuses_other_computations(combiners):
-    with pytest.raises(neurun.UnsupportedError, match="must be one of .*STABLEHLO_ADD"):
+    with pytest.raises(neurun.UnsupportedError, match=r"must be one of .*STABLEHLO_ADD"):
         neurun.load(scatter_into_vector(Draw(), 3, [1], 1, *combiners))
 
 

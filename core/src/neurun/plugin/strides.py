@@ -30,7 +30,7 @@ class Strides:
         return all(size == 1 or stride == dense for size, stride, dense in axes)
 
     def restrided(self: W, shape: Sequence[int], strides: Sequence[int]) -> W:
-        return replace(self: W, shape=tuple(shape), strides=tuple(strides))
+        return replace(self, shape=tuple(shape), strides=tuple(strides))
 
     def reshaped(self: W, shape: Shape) -> W:
         assert self.is_dense
@@ -39,7 +39,7 @@ class Strides:
     def sliced(self: W, axis: int, start: int, size: int) -> W:
         shape = list(self.shape)
         shape[axis] = size
-        return replace(self: W, shape=tuple(shape), offset=self.offset + start * self.strides[axis])
+        return replace(self, shape=tuple(shape), offset=self.offset + start * self.strides[axis])
 
     def inset(self: W, margins: Sequence[Pair]) -> W:
         """Without (before, after) elements on each axis. Negative margins reach outwards."""
@@ -63,7 +63,9 @@ class Strides:
 
     def stepped(self: W, axis: int, start: int, step: int) -> W:
         view = self.sliced(axis, start, len(range(start, self.shape[axis], step)))
-        return view.restrided(view.shape, [s * (step if i == axis else 1) for i, s in enumerate(view.strides)])
+        return view.restrided(
+            view.shape, [s * (step if i == axis else 1) for i, s in enumerate(view.strides)]
+        )
 
     def split(self: W, axis: int, parts: int) -> W:
         """With two axes in the place of one, of which the first has size `parts`."""
