@@ -46,9 +46,13 @@ class Case:
 
 def _described_node(node: Node) -> str:
     values = {field.name: getattr(node.op, field.name) for field in fields(node.op)}
-    options = [f"{name}={x}" for name, x in values.items() if "Graph(" not in repr(x)]
+    options = [f"{name}={x}" for name, x in values.items() if not _has_graph(x)]
     inputs, outputs = (", ".join(map(_described, xs)) for xs in (node.inputs, node.outputs))
     return f"{node.op.name}({', '.join(options)}): {inputs} -> {outputs}"
+
+
+def _has_graph(option: object) -> bool:
+    return isinstance(option[0] if isinstance(option, tuple) and option else option, Graph)
 
 
 def _described(operand: Operand) -> str:

@@ -2,13 +2,17 @@
 
 import sys
 from collections.abc import Sequence
+from functools import cache
 from typing import ClassVar
 
 import pytest
 
+from neurun.errors import Error
 from neurun.testing.families import GRAPHS
 from neurun.testing.report import listing
 from neurun.testing.suite import Suite, idleness, op_names
+
+_suite = cache(Suite)  # it remembers what the backend takes, for `test_coverage`
 
 
 class Conformance:
@@ -23,12 +27,15 @@ class Conformance:
         if metafunc.function.__name__ == "test_op":
             metafunc.parametrize("op", [name for name in op_names(self.only) if name != GRAPHS])
 
-    @pytest.fixture(scope="class")
-    @classmethod
-    def suite(cls) -> Suite:
-        if not hasattr(cls, "backend"):
-            pytest.fail(f'{cls.__name__} must name its backend: backend = "..."', pytrace=False)
-        return Suite(cls.backend, cls.effort, cls.threads)
+    @pytest.fixture
+    def suite(self) -> Suite:
+        if not hasattr(self, "backend"):
+            pytest.fail(f'{type(self).__name__} must set `backend = "NAME"`', pytrace=False)
+        try:
+            return _suite(self.backend, self.effort, self.threads)
+        except Error as error:
+            problem = str(error)
+        pytest.fail(problem, pytrace=False)
 
     def test_op(self, suite: Suite, op: str) -> None:
         _check(suite, op)
@@ -52,6 +59,6 @@ def _check(suite: Suite, name: str) -> None:
     report = suite.check([name])
     if report.faults:
         pytest.fail(listing(report.faults), pytrace=False)
-    if not report.checked:
+    if not report.coverage.cases:
         # The reason leaves out the op's name, so that pytest sums up these skips in one line.
         pytest.skip(f"not on {suite.backend}: {report.reason}")

@@ -74,7 +74,8 @@ class Draw:
         return [item for item in items if self.flag()]
 
     def activation(self) -> Activation:
-        return self.pick(Activation.NONE, *Activation)
+        """None for the plain theme, as a clamp can hide all that a type's only case would show."""
+        return Activation.NONE if self.theme is Theme.PLAIN else self.pick(*Activation)
 
     def axis(self, rank: int) -> int:
         """Counted from either end."""
@@ -97,7 +98,7 @@ class Draw:
             return self.integers(most, 1, 3)
         rank = min(max(self.pick(1, 2, 2, 3, 4, 4), least), most)
         sizes = [*self.integers(rank - 1, 1, 4), self.channels()][:rank]
-        if self.theme is Theme.PLAIN:
+        if self.theme in (Theme.PLAIN, Theme.NOT_FINITE):
             sizes = [max(size, 2) for size in sizes]
         if self.theme is Theme.EMPTY and sizes:
             sizes[self.axis(rank)] = 0

@@ -40,6 +40,12 @@ class Coverage:
 
     offered: set[tuple[str, str]] = field(default_factory=set)
     taken: set[tuple[str, str]] = field(default_factory=set)
+    cases: int = 0  # how many have a node that the backend takes
+
+    def include(self, other: "Coverage") -> None:
+        self.offered |= other.offered
+        self.taken |= other.taken
+        self.cases += other.cases
 
     @property
     def ops(self) -> dict[str, list[str]]:
@@ -54,7 +60,7 @@ class Coverage:
         taken_ops, taken_types = ({pair[i] for pair in self.taken} for i in (0, 1))
         total = (
             f"{len(taken_ops)} of {len(ops)} ops, {len(taken_types)} of {len(types)} types, "
-            f"{len(self.taken)} of {len(self.offered)} pairs of the two"
+            f"{len(self.taken)} of {len(self.offered)} pairs of the two, in {self.cases} cases"
         )
         lists = [_listed("ops", taken_ops, ops), _listed("types", taken_types, types)]
         return "\n".join([total, *filter(None, lists)])
@@ -75,13 +81,16 @@ class Report:
     backend: str
     faults: list[Fault] = field(default_factory=list)
     coverage: Coverage = field(default_factory=Coverage)
-    checked: int = 0  # the number of cases that ran on the backend
-    reason: str = ""  # the first that the backend gave for rejecting a node
+    reason: str = ""  # for the first case that the backend rejects
 
     def __str__(self) -> str:
-        summary = f"{self.checked} cases checked, {len(self.faults)} with faults"
-        lines = [f"backend {self.backend!r} takes {self.coverage}", summary]
-        return "\n".join([*lines, listing(self.faults)] if self.faults else lines)
+        lines = [f"backend {self.backend!r} takes {self.coverage}"]
+        lines += (
+            [f"faults: {len(self.faults)}\n", listing(self.faults)]
+            if self.faults
+            else ["no faults"]
+        )
+        return "\n".join(lines)
 
 
 def listing(faults: Iterable[Fault]) -> str:

@@ -2,19 +2,18 @@
 
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
-from functools import partial
 from traceback import format_exception
 
-from neurun.compiler.placement import _rejection
 from neurun.errors import BackendError, SettingError, choices
 from neurun.ir import Node, Op, ops
 from neurun.plugin import CompileContext
 from neurun.plugin.discovery import Plugins
+from neurun.runtime.session import Session
 from neurun.settings import Settings
 from neurun.testing.case import Case
 from neurun.testing.families import GENERATORS
 from neurun.testing.report import Coverage, Fault, FaultKind, Report
-from neurun.testing.survey import REFERENCE, Survey, load
+from neurun.testing.survey import REFERENCE, Survey, placements, program
 from neurun.testing.trial import CALLERS, Found, Trial
 
 
@@ -38,7 +37,10 @@ class Suite:
     def offers(self, name: str) -> Iterator[tuple[Case, list[Node]]]:
         """The op's cases that `reference` takes, each with the nodes that a backend is offered."""
         for case in GENERATORS[name].cases(self._effort):
-            if nodes := self._survey.nodes(case.graph):
+            nodes = self._survey.nodes(case.graph)
+            # The core offers most ops on quantised int32 as plain int32, which has its own cases.
+            own = (x for x in nodes if x.op.name == name and not _is_control_flow(x))
+            if nodes and all(node.type == case.type for node in own):
                 yield case, nodes
 
     def check(self, names: Iterable[str]) -> Report:
@@ -46,7 +48,6 @@ class Suite:
         with ThreadPoolExecutor(CALLERS) as callers:
             for name in names:
                 for case in self._taken(name, report):
-                    report.checked += 1
                     report.faults += filter(None, [self._fault(case, callers)])
         report.coverage = self.coverage(names)
         return report
@@ -56,33 +57,36 @@ class Suite:
         for name in names:
             if name not in self._coverage:
                 list(self._taken(name, Report(self.backend)))
-            total.offered |= self._coverage[name].offered
-            total.taken |= self._coverage[name].taken
+            total.include(self._coverage[name])
         return total
 
     def _taken(self, name: str, report: Report) -> Iterator[Case]:
         """The cases of which the backend takes any node."""
         coverage = Coverage()
         for case, nodes in self.offers(name):
+            own = [node for node in nodes if node.op.name == name]
+            # Control flow is the core's job, so it counts only for a backend that wants it.
+            coverage.offered |= {(name, x.type) for x in own if not _is_control_flow(x)}
             try:
-                reasons = {node: _rejection(node, self._generator) for node in nodes}
+                placed = placements(nodes, self.backend, self._generator)
             except Exception as error:
                 report.faults.append(_raised(error, case))
                 continue
-            for node, reason in reasons.items():
-                # Control flow is the core's job, unless a backend wants it.
-                if node.op.name == name and not (reason and isinstance(node.op, ops.ControlFlow)):
-                    coverage.offered.add((name, node.type))
-                    coverage.taken.update([(name, node.type)] if reason is None else [])
-                if reason and not report.reason:
-                    report.reason = reason.replace(node.op.name, "<op>")
-            if None in reasons.values():
+            taken = [node for node in nodes if placed[node].backend == self.backend]
+            pairs = {(name, node.type) for node in own if node in taken}
+            coverage.include(Coverage(pairs, pairs, cases=int(bool(taken))))
+            if taken:
                 yield case
+            elif not report.reason:
+                reason = placed[nodes[0]].rejections[self.backend]
+                report.reason = reason.replace(nodes[0].op.name, "<op>")
         self._coverage[name] = coverage
 
     def _fault(self, case: Case, callers: Executor) -> Fault | None:
-        reference = load(case.graph, Settings((REFERENCE,)), self._plugins)
-        trial = Trial(case, reference, partial(load, case.graph, self._settings, self._plugins))
+        def load() -> Session:
+            return Session(program(case.graph, self._settings, self._plugins))
+
+        trial = Trial(case, program(case.graph, Settings((REFERENCE,)), self._plugins), load)
         try:
             trial.run(callers)
         except Found as found:
@@ -90,6 +94,10 @@ class Suite:
         except Exception as error:
             return _raised(error, case)
         return None
+
+
+def _is_control_flow(node: Node) -> bool:
+    return isinstance(node.op, ops.ControlFlow)
 
 
 def _raised(error: Exception, case: Case) -> Fault:
@@ -112,8 +120,8 @@ def op_names(ops: Iterable[str | type[Op]] | str | None = None) -> list[str]:
 
 def idleness(backend: str, coverage: Coverage) -> list[Fault]:
     """A backend that takes nothing has no wrong results, and still must not pass."""
-    detail = f"backend {backend!r} rejects every case, so nothing was checked"
-    return [] if coverage.taken else [Fault(FaultKind.TAKES_NOTHING, detail)]
+    detail = f"backend {backend!r} takes none of the cases, so nothing was checked"
+    return [] if coverage.cases else [Fault(FaultKind.TAKES_NOTHING, detail)]
 
 
 def check_backend(
@@ -121,8 +129,7 @@ def check_backend(
 ) -> Report:
     """Checks the backend on these ops, or on all ops and on "graphs" of several."""
     report = Suite(name, effort, threads).check(op_names(ops))
-    if not report.checked:
-        report.faults += idleness(name, report.coverage)
+    report.faults = report.faults or idleness(name, report.coverage)
     return report
 
 

@@ -1,10 +1,11 @@
-"""Finds out which nodes a case offers to a backend, without compiling any."""
+"""Finds out where the nodes of a case would run, without compiling any."""
 
+from neurun.compiler.placement import Placement, place
 from neurun.errors import ModelError, UnsupportedError
 from neurun.frontend import read_source
 from neurun.ir import Graph, Node
 from neurun.plugin import CompileContext, KernelRegistry, Region, Stage, StageGenerator
-from neurun.plugin.discovery import Plugins
+from neurun.plugin.discovery import CORE, Plugins
 from neurun.runtime.program import Program
 from neurun.runtime.session import Session
 from neurun.settings import Settings
@@ -12,18 +13,28 @@ from neurun.settings import Settings
 REFERENCE = "reference"
 
 
-def load(graph: Graph, settings: Settings, plugins: Plugins) -> Session:
-    """`neurun.load`, deaf to the environment and without a new search for plugins."""
-    return Session(Program(read_source(graph), settings, KernelRegistry(), plugins))
+def program(graph: Graph, settings: Settings, plugins: Plugins) -> Program:
+    """As in `neurun.load`, but deaf to the environment and without a new search for plugins."""
+    return Program(read_source(graph), settings, KernelRegistry(), plugins)
 
 
-class Survey(Plugins, StageGenerator):
-    """Stands in for every backend, to see the nodes as the compiler offers them.
-
-    Unlike a session's placements, these include the nodes of loops and branches.
-    """
+class _Idle(StageGenerator):
+    """Takes every node, and does nothing with it."""
 
     runs_dynamic_nodes = True
+
+    def reject(self, node: Node) -> str | None:
+        return None
+
+    def generate(self, region: Region) -> Stage:
+        return lambda builder: None
+
+
+class Survey(Plugins, _Idle):
+    """Stands in for the plugins and their backends, to see the nodes as the compiler offers them.
+
+    Unlike a session's placements, these include the nodes inside loops and branches.
+    """
 
     def __init__(self, reference: StageGenerator) -> None:
         self.all = []
@@ -34,7 +45,7 @@ class Survey(Plugins, StageGenerator):
         """None at all if `reference` cannot run the graph."""
         self._nodes = []
         try:
-            load(graph, Settings((REFERENCE,)), self)
+            Session(program(graph, Settings((REFERENCE,)), self))
         except (ModelError, UnsupportedError):
             return []
         return self._nodes
@@ -46,5 +57,8 @@ class Survey(Plugins, StageGenerator):
         self._nodes.append(node)
         return self._reference.reject(node)
 
-    def generate(self, region: Region) -> Stage:
-        return lambda builder: None
+
+def placements(nodes: list[Node], name: str, backend: StageGenerator) -> dict[Node, Placement]:
+    """Each node is on the backend, or else on the core."""
+    generators = {name: backend, CORE: _Idle()}
+    return place(Graph((), (), tuple(nodes)), Settings((name, CORE)), generators)

@@ -7,6 +7,7 @@ from threading import Barrier
 from typing import NamedTuple
 
 from neurun.ir import Array
+from neurun.runtime.program import Program
 from neurun.runtime.session import Session
 from neurun.testing.case import Case
 from neurun.testing.comparison import difference, first, tolerance
@@ -32,19 +33,20 @@ class _Run(NamedTuple):
 class Trial:
     """Feeds go by number. With state, each run is of two steps, from a reset."""
 
-    def __init__(self, case: Case, reference: Session, load: Callable[[], Session]) -> None:
+    def __init__(self, case: Case, reference: Program, load: Callable[[], Session]) -> None:
         self._case, self._load = case, load
-        has_state = reference._has_state
+        has_state = bool(reference.variables)
         self._steps = 2 if has_state else 1
         self._feeds = [case.other_feeds(number) for number in range(CALLERS)]
         self._constants = [operand.constant.copy() for operand in case.constants]
-        self._expected = [self._plain_run(reference, number) for number in range(CALLERS)]
+        judge = Session(reference)
+        self._expected = [self._plain_run(judge, number) for number in range(CALLERS)]
         self._names = [
             f"output {i}" + f" of step {step + 1}" * has_state
             for step in range(self._steps)
-            for i in range(len(reference.outputs))
+            for i in range(len(judge.outputs))
         ]
-        infos = reference.outputs * self._steps
+        infos = judge.outputs * self._steps
         self._tolerances = list(map(tolerance, infos, zip(*self._expected, strict=True)))
         self._buffers: list[Guarded] = []  # a backend with a stale pointer must not crash
 
@@ -111,7 +113,10 @@ class Trial:
                 where = f"; {one.name} is never written at {list(first(unwritten))}"
                 return FaultKind.UNWRITTEN_OUTPUT, where
         if self._wrong(other_input.results, same.results):
-            return FaultKind.OUT_OF_BOUNDS_READ, "; it depends on the bytes round an input"
+            return (
+                FaultKind.OUT_OF_BOUNDS_READ,
+                "; it depends on the bytes round an input, or its alignment",
+            )
         if self._wrong(other_output.results, same.results):
             return FaultKind.UNWRITTEN_OUTPUT, "; it depends on what the output held before"
         return FaultKind.WRONG_RESULT, ""

@@ -75,13 +75,13 @@ def points(sizes: Sequence[int]) -> Values:
 def filled(
     info: OperandInfo, rng: np.random.Generator, values: Values | None, spoiled: bool = False
 ) -> Array:
-    """If `spoiled`, floats include NaN and both infinities, though not every time."""
+    """If `spoiled`, floats include two or all of NaN and the infinities."""
     drawn = values(rng, info.shape) if values else _usual(info, rng)
     array = np.array(drawn, order="C").astype(info.dtype)
-    if spoiled and is_float(info.dtype) and array.size:
-        for special in (np.nan, np.inf, -np.inf):
-            if rng.random() < 0.8:
-                array.flat[rng.integers(array.size)] = special
+    if spoiled and is_float(info.dtype):
+        specials = rng.permutation([np.nan, np.inf, -np.inf])[: rng.integers(2, 4)]
+        for place, special in zip(rng.permutation(array.size), specials, strict=False):
+            array.flat[place] = special
     return array
 
 
