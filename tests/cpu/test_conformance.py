@@ -10,4 +10,4 @@ class TestReference(Conformance):
     """Against itself, which still tries its guards, repeated runs and concurrent callers."""
 
     backend = "reference"
-    effort = 0.25
+    effort = 0.125  # one case of each type: `cpu` runs most of these functions too

@@ -31,7 +31,6 @@ def test_a_sound_backend_passes():
         ("ReadsAfter", "Relu", FaultKind.OUT_OF_BOUNDS_READ, "has nan at"),
         ("SkipsLast", "Relu", FaultKind.UNWRITTEN_OUTPUT, "never written at"),
         ("Accumulates", "Relu", FaultKind.UNWRITTEN_OUTPUT, "what the output held before"),
-        ("FusesAwayOutputs", "graphs", None, "output"),
         ("ChangesInput", "Relu", FaultKind.CHANGED_INPUT, "input 0 has 77.0"),
         ("ChangesConstant", "Add", FaultKind.CHANGED_INPUT, "constant .* has 77.0"),
         ("StaleInput", "Relu", FaultKind.STALE_BUFFER, r"other_feeds\(1\)"),
@@ -47,8 +46,13 @@ def test_a_sound_backend_passes():
 def test_a_fault_is_caught(backend, op, kind, detail):
     faults = check_backend(backend, [op]).faults
     assert faults
-    assert kind is None or {fault.kind for fault in faults} == {kind}
+    assert {fault.kind for fault in faults} == {kind}
     assert re.search(detail, faults[0].detail)
+
+
+def test_only_the_graphs_show_a_fault_of_fusion():
+    faults = check_backend("FusesAwayOutputs", ["Relu", "Add", "graphs"]).faults
+    assert {fault.case.op for fault in faults} == {"graphs"}
 
 
 def test_only_the_awkward_shapes_are_blamed():

@@ -9,14 +9,18 @@ from neurun.ir import Array, OperandInfo
 from neurun.testing.values import is_float
 
 RELATIVE_ERROR = 1e-4
+# A hybrid cell quantises its own results, so a rounding in one step may move a value in the next.
+HYBRID_CELL_ERROR = 2e-2
 
 
-def tolerance(info: OperandInfo, results: Iterable[Array]) -> float:
+def tolerance(
+    info: OperandInfo, results: Iterable[Array], relative: float = RELATIVE_ERROR
+) -> float:
     """For an output with these results. One alone might be small by chance, as a sum can be."""
     if not is_float(info.dtype):
         return int(info.quantization is not None and info.dtype.itemsize == 1)
     sizes = np.concatenate([np.abs(_wide(result)).ravel() for result in results])
-    return RELATIVE_ERROR * float(sizes.max(initial=0, where=np.isfinite(sizes)))
+    return relative * float(sizes.max(initial=0, where=np.isfinite(sizes)))
 
 
 def difference(actual: Array, expected: Array, tolerance: float) -> str | None:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from neurun.ir import Activation, Array, GraphBuilder, Op, Operand, Quantization, Shape
 from neurun.testing.case import Case, Source
-from neurun.testing.values import Values, dtype_of, exactly, filled, is_quantized
+from neurun.testing.values import OFF_TIES, Values, dtype_of, exactly, filled, is_quantized
 
 T = TypeVar("T")
 Options: TypeAlias = dict[str, Any]  # of an op
@@ -129,7 +129,9 @@ class Draw:
         self, shape: Sequence[int], like: Operand | None = None, values: Values | None = None
     ) -> Operand:
         """An input that may also hold NaN and infinity."""
-        return self._input(shape, like, values, self.theme is Theme.NOT_FINITE and not self.hybrid)
+        if self.hybrid:
+            return self.input(shape, like, OFF_TIES)
+        return self._input(shape, like, values, spoiled=self.theme is Theme.NOT_FINITE)
 
     def input(
         self, shape: Sequence[int], like: Operand | None = None, values: Values | None = None

@@ -10,12 +10,17 @@ from neurun.ir import Array
 from neurun.runtime.program import Program
 from neurun.runtime.session import Session
 from neurun.testing.case import Case
-from neurun.testing.comparison import difference, first, tolerance
+from neurun.testing.comparison import (
+    HYBRID_CELL_ERROR,
+    RELATIVE_ERROR,
+    difference,
+    first,
+    tolerance,
+)
 from neurun.testing.guards import FILLS, Guarded
 from neurun.testing.report import Fault, FaultKind
 
 CALLERS = 3
-_RUNS_PER_CALLER = 4
 
 
 class Found(Exception):
@@ -47,7 +52,11 @@ class Trial:
             for i in range(len(judge.outputs))
         ]
         infos = judge.outputs * self._steps
-        self._tolerances = list(map(tolerance, infos, zip(*self._expected, strict=True)))
+        relative = HYBRID_CELL_ERROR if has_state and case.type == "hybrid" else RELATIVE_ERROR
+        self._tolerances = [
+            tolerance(info, results, relative)
+            for info, *results in zip(infos, *self._expected, strict=True)
+        ]
         self._buffers: list[Guarded] = []  # a backend with a stale pointer must not crash
 
     def run(self, callers: Executor) -> None:
@@ -123,10 +132,11 @@ class Trial:
 
     def _run_concurrently(self, session: Session, callers: Executor) -> None:
         start = Barrier(CALLERS)
+        runs = 40 if self._case.seed == 1 else 2  # a race takes many tries, but not many cases
 
         def call(session: Session, number: int) -> list[list[Array]]:
             start.wait()
-            return [self._plain_run(session, number) for _ in range(_RUNS_PER_CALLER)]
+            return [self._plain_run(session, number) for _ in range(runs)]
 
         # Runs that share state take turns, and clones share all but the state.
         sessions = [session.clone() if self._steps > 1 else session for _ in range(CALLERS)]

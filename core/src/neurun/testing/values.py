@@ -53,6 +53,11 @@ def among(*options: float) -> Values:
     return lambda rng, shape: rng.choice(options, shape)
 
 
+# For data that an op quantises as it runs. Whichever of these set the range, none of the others
+# comes within 0.01 of halfway between two steps, where a rounding could go either way.
+OFF_TIES = among(-3.22, -2.2, -1.03, -0.51, 0.49, 0.99, 1.82, 2.81)
+
+
 def exactly(values: ArrayLike) -> Values:
     return lambda rng, shape: values
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from neurun.ir import Operand, Padding, Quantization, Shape, Sweep, ops
+from neurun.ir import Blocks, Operand, Padding, Quantization, Shape, Sweep, ops
 from neurun.testing.draw import Draw, Options, Theme
 from neurun.testing.families import windows
 from neurun.testing.families.registry import draws
@@ -25,7 +25,8 @@ def _weights(d: Draw, shape: Shape, axis: int, chance: float = 0.1) -> Operand:
     spread = max(math.prod(shape) / max(shape[axis], 1), 1) ** -0.5
     make = d.either(chance)
     if not (d.quantized or d.hybrid):
-        return make(shape, values=normal(spread))
+        type = "float16" if d.theme is Theme.MIXED else d.type
+        return make(shape, d.like(type), normal(spread))
     if d.type == "quint8":
         return make(shape, d.like(reach=2 * spread))
     like = d.like("qint8", 2 * spread, centred=True)
@@ -57,7 +58,7 @@ def _layer(
 
 @draws(ops.Conv2D, types=LAYER_TYPES, weight=3)
 def conv(d: Draw) -> Operand:
-    kernel, window, groups = windows.kernel(d), windows.window(d), d.pick(1, 1, 1, 1, 2, 3)
+    kernel, window, groups = windows.kernel(d), windows.padded_window(d), d.pick(1, 1, 1, 1, 2, 3)
     depth, units = d.channels(), groups * d.pick(d.size(20), d.channels())
     image = windows.image(d, window, kernel, groups * depth)
     return _layer(d, image, (units, *kernel, depth), 0, window=window)
@@ -65,7 +66,7 @@ def conv(d: Draw) -> Operand:
 
 @draws(ops.DepthwiseConv2D, types=LAYER_TYPES, weight=2)
 def depthwise(d: Draw) -> Operand:
-    kernel, window, depth = windows.kernel(d), windows.window(d), d.channels()
+    kernel, window, depth = windows.kernel(d), windows.padded_window(d), d.channels()
     weights = (1, *kernel, depth * d.pick(1, 1, 2, 3))
     return _layer(d, windows.image(d, window, kernel, depth), weights, 3, window=window)
 
@@ -93,8 +94,30 @@ def conv_3d(d: Draw) -> Operand:
     return _layer(d, (batch, *sizes, depth), (frames, *kernel, units, depth), 3, large, **options)
 
 
+def _in_blocks(d: Draw) -> Operand:
+    """Weights of 4 bits, with a scale for each 32."""
+    units, count = d.size(9), d.size(3)
+    scales = np.array([[d.real(0.01, 0.03) for _ in range(count)] for _ in range(units)], "float32")
+    blocks = Blocks((1, 32), scales, np.zeros((1, 1), np.float32))
+    like = d.graph.tensor((), np.int8, Quantization((), (), bits=4, blocks=blocks))
+    return d.apply(
+        d.data((d.size(), 32 * count)), d.constant((units, 32 * count), like, between(-8, 7))
+    )
+
+
+def _shuffled(d: Draw) -> Operand:
+    x, units = d.data((d.pick(1, 4), 16 * d.size(3))), 4 * d.size(3)
+    weights = d.constant((units, x.shape[1]), d.coded(d.type, 2**-8, 128))
+    like = [d.coded("qint16", 2**-11), x]  # the second is a workspace, which holds no result
+    return d.apply_many(x, weights, _bias(d, x, weights, units), like=like, weights_format=1)[0]
+
+
 @draws(ops.FullyConnected, types=LAYER_TYPES, weight=2)
 def fully_connected(d: Draw) -> Operand:
+    if d.theme is Theme.LONG and d.hybrid:
+        return _in_blocks(d)
+    if d.theme is Theme.MIXED and d.type == "quint8":
+        return _shuffled(d)
     shape, units = d.shape(1), d.channels()
     shape = shape if shape[-1] else (0, d.channels())
     flattens = d.flag(0.2) and 0 not in shape

@@ -1,5 +1,7 @@
 """Windows, and images that they fit."""
 
+from dataclasses import replace
+
 from neurun.ir import Padding, Pair, Shape, Window
 from neurun.testing.draw import Draw
 
@@ -18,7 +20,13 @@ def window(d: Draw, dilated: bool = True) -> Window:
     return Window(strides, dilations, d.pick(*Padding))
 
 
+def padded_window(d: Draw) -> Window:
+    """At times with amounts of its own, as a convolution has once it has absorbed a Pad."""
+    amounts = (d.integer(0, 3), d.integer(0, 3)), (d.integer(0, 3), d.integer(0, 3))
+    return replace(window(d), padding=amounts) if d.flag(0.25) else window(d)
+
+
 def image(d: Draw, window: Window, kernel: Pair, channels: int) -> Shape:
     spans = [(size - 1) * step for size, step in zip(kernel, window.dilations, strict=True)]
-    height, width = (d.size(9) + span * (window.padding is Padding.VALID) for span in spans)
+    height, width = (d.size(9) + span * (window.padding is not Padding.SAME) for span in spans)
     return d.batch(), height, width, channels
