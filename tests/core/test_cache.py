@@ -97,7 +97,7 @@ def test_a_failed_write_leaves_the_old_entry_and_no_litter(folder, monkeypatch):
 
     cache = ByteCache(folder)
     cache.put("key", b"old")
-    monkeypatch.setattr(os, "replace", full)
+    monkeypatch.setattr("pathlib.Path.replace", full)
     cache.put("key", b"new")
     assert cache.get("key") == b"old"
     assert len(list(folder.path.iterdir())) == 1

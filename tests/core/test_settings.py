@@ -49,6 +49,7 @@ def test_arguments_win_over_variables(monkeypatch):
     ("name", "value", "cause"),
     [
         ("BACKENDS", "cpu,refrence", "'refrence' is not available; did you mean 'reference'"),
+        ("BACKENDS", "auto,cpu", "give 'auto' alone"),
         ("BACKENDS", ",", "backend list"),
         ("OP_BACKEND_Conv2D", "cpuu", "did you mean 'cpu'"),
         ("OP_BACKEND_Conv2", "cpu", "names no op; did you mean 'Conv2D'"),
@@ -79,6 +80,15 @@ def test_explain_accounts_for_every_op(monkeypatch):
         "1 Conv2D float32 [1, 6, 6, 3] cpu 0 compiled for generic",
         "2 Softmax float32 [1, 6, 6, 3] reference 1 set by NEURUN_OP_BACKEND_Softmax",
         "3 Pack float32 [1, 1, 6, 6, 3] cpu 2 NumPy",
+        "",
+        "step backend ops multiply-adds bytes tensor",
+        "region 0 cpu 1 100.0%",
+        "region 1 reference 1 0.0%",
+        "region 2 cpu 1 0.0%",
+        "",
+        "total regions ops multiply-adds bytes copied device",
+        "cpu 2 2 100.0% 0",
+        "reference 1 1 0.0% 0",
     ]
 
 

@@ -123,6 +123,6 @@ def test_float16_weights_are_widened_at_load():
 def test_a_whole_network_is_one_compiled_region(dtype):
     rows = [
         line.split("cpu")[1].split()
-        for line in neurun.load(classifier(dtype)[1]).explain().splitlines()[1:]
+        for line in neurun.load(classifier(dtype)[1]).explain().split("\n\n")[0].splitlines()[1:]
     ]
     assert {tuple(row[:2]) for row in rows} == {("0", "compiled")}

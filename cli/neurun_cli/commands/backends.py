@@ -26,9 +26,9 @@ def _list_backends() -> None:
         click.echo("No backend is installed; add one with `pip install neurun-cpu`.")
         return
     rows = [("backend", "package", "status")]
-    rows += [
-        (s.name, s.package, f"unusable: {s.problem}" if s.problem else "ready") for s in statuses
-    ]
+    for s in statuses:
+        ready = f"ready on {s.device}" if s.device else "ready"
+        rows.append((s.name, s.package, f"unusable: {s.problem}" if s.problem else ready))
     name_width, package_width = (max(len(row[i]) for row in rows) for i in range(2))
     for name, package, status in rows:
         click.echo(f"{name:{name_width}}  {package:{package_width}}  {status}")

@@ -13,7 +13,8 @@ from neurun.errors import SettingError, choices
 from neurun.ir import Op, ops
 
 MAX_THREADS = 256
-EXECUTORS = ("linear",)
+EXECUTORS = ("linear", "parallel")
+AUTO = "auto"  # in place of a list of backends
 _PER_OP = "OP_BACKEND_"
 _PER_INDEX = "OP_BACKEND_MAP"
 
@@ -65,10 +66,19 @@ class Settings:
         )
 
     @property
+    def is_auto(self) -> bool:
+        return self.backends == (AUTO,)
+
+    @property
+    def is_parallel(self) -> bool:
+        return self.executor == "parallel"
+
+    @property
     def selected_backends(self) -> list[str]:
         """Every backend that some setting names."""
         pinned = [*self.backend_by_op.values(), *self.backend_by_index.values()]
-        return list(dict.fromkeys([*self.backends, *pinned]))
+        listed = () if self.is_auto else self.backends
+        return list(dict.fromkeys([*listed, *pinned]))
 
 
 @dataclass(frozen=True)
@@ -135,6 +145,10 @@ def _backend_list(backends: str | Sequence[str]) -> tuple[str, ...]:
     names = split_list(backends) if isinstance(backends, str) else backends
     if not (isinstance(names, Sequence) and names and all(isinstance(n, str) for n in names)):
         raise SettingError(f"the backend list is {backends!r}; give names, such as 'cpu'")
+    if AUTO in names and set(names) != {AUTO}:
+        raise SettingError(
+            f"the backend list is {backends!r}; give {AUTO!r} alone, or leave it out"
+        )
     return tuple(dict.fromkeys(names))
 
 

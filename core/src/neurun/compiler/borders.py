@@ -1,54 +1,83 @@
 """Gets the tensors that cross between regions to where they are read, and finds room for them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 
-from neurun.compiler.plan import HOST, RunRegion, Step, Transfer
+from neurun.compiler.plan import HOST, RunRegion, Step, Transfer, Wait
 from neurun.ir import STRING, Graph, Operand
 from neurun.plugin import Lifetime, MemoryPlan, TensorBuilder, plan_memory
 
 
-def add_transfers(graph: Graph, runs: Iterable[RunRegion]) -> list[Step]:
-    """Copies go through the host, and each tensor is copied to each memory at most once."""
-    steps: list[Step] = []
-    holders = defaultdict[Operand, list[TensorBuilder]](lambda: [HOST])
+def add_transfers(graph: Graph, runs: Sequence[RunRegion], prompt_waits: bool) -> list[Step]:
+    """Copies go through the host, and each tensor is copied to each memory at most once.
 
-    def bring(operand: Operand, memory: TensorBuilder) -> None:
-        if memory in holders[operand]:
-            return
-        if memory is HOST:
-            steps.append(Transfer(operand, holders[operand][0], to_host=True))
-        else:
-            bring(operand, HOST)
-            steps.append(Transfer(operand, memory, to_host=False))
-        holders[operand].append(memory)
-
+    A copy to the host is waited for just before it is read. With `prompt_waits` that is done at
+    once, so that another thread can read it while the backend goes on to its next region.
+    """
+    readers = defaultdict[Operand, set[TensorBuilder]](set)
     for run in runs:
         for operand in run.region.inputs:
-            bring(operand, run.memory)
+            readers[operand].add(run.memory)
+    results = set(graph.outputs)
+    steps: list[Step] = []
+    held = set[tuple[TensorBuilder, Operand]]()
+    busy: dict[TensorBuilder, Wait] = {}
+    arriving = defaultdict[TensorBuilder, set[Operand]](set)  # on the host
+
+    def wait_for(operands: Sequence[Operand]) -> None:
+        for memory in [x for x in busy if not arriving[x].isdisjoint(operands)]:
+            steps.append(busy.pop(memory))
+            del arriving[memory]
+
+    for run in runs:
+        backend, memory, outputs = run.backend, run.memory, run.region.outputs
+        from_host = [x for x in run.region.inputs if (memory, x) not in held]
+        wait_for(from_host)
+        if memory is HOST:
+            steps.append(run)
+            continue
+        steps += [Transfer(backend, memory, x, to_host=False) for x in from_host]
         steps.append(run)
-        holders.update({operand: [run.memory] for operand in run.region.outputs})
-    for operand in graph.outputs:
-        bring(operand, HOST)
-    return steps
+        held.update((memory, x) for x in (*from_host, *outputs))
+        wanted = [x for x in outputs if readers[x] - {memory}]
+        to_host = dict.fromkeys([*wanted, *(x for x in outputs if x in results)])
+        steps += [Transfer(backend, memory, x, to_host=True) for x in to_host]
+        arriving[memory].update(to_host)
+        busy[memory] = Wait(backend, memory)
+        if prompt_waits:
+            wait_for(wanted)
+    return [*steps, *busy.values()]
 
 
-def plan_arenas(graph: Graph, steps: Sequence[Step]) -> dict[TensorBuilder, MemoryPlan[Operand]]:
+def plan_arenas(
+    graph: Graph, steps: Sequence[Step], horizons: Sequence[int] | None
+) -> dict[TensorBuilder, MemoryPlan[Operand]]:
     """One arena for each memory. The graph's inputs and outputs are the caller's own arrays.
 
-    Strings and dynamic tensors have no size in bytes to plan for.
+    `horizons` has, for each step, the last one that may run at the same time. That counts only on
+    the host, since one lane has all the steps in any other memory.
     """
     lifetimes = defaultdict[TensorBuilder, dict[Operand, Lifetime]](dict)
-    for time, step in enumerate(steps):
-        if isinstance(step, Transfer):
-            uses = [(HOST, step.operand), (step.memory, step.operand)]
-        else:
-            uses = [(step.memory, x) for x in (*step.region.inputs, *step.region.outputs)]
-        for memory, operand in uses:
-            if operand.dtype == STRING or operand.info.dynamic:
-                continue
-            life = lifetimes[memory].get(operand, Lifetime(operand.info.nbytes, time, time))
-            lifetimes[memory][operand] = life._replace(last=time)
+    for time, memory, operand in _uses(steps):
+        if operand.dtype == STRING or operand.info.dynamic:  # no size in bytes to plan for
+            continue
+        life = lifetimes[memory].get(operand, Lifetime(operand.info.nbytes, time, time))
+        last = horizons[time] if horizons and memory is HOST else time
+        lifetimes[memory][operand] = life._replace(last=max(life.last, last))
     for operand in (*graph.inputs, *graph.outputs):
         lifetimes[HOST].pop(operand, None)
     return {memory: plan_memory(lives) for memory, lives in lifetimes.items()}
+
+
+def _uses(steps: Sequence[Step]) -> Iterator[tuple[int, TensorBuilder, Operand]]:
+    """A copy uses its host memory until it is waited for."""
+    queued = defaultdict[TensorBuilder, list[Operand]](list)
+    for time, step in enumerate(steps):
+        if isinstance(step, Transfer):
+            queued[step.memory].append(step.operand)
+            yield time, HOST, step.operand
+            yield time, step.memory, step.operand
+        elif isinstance(step, Wait):
+            yield from ((time, HOST, x) for x in queued.pop(step.memory, ()))
+        else:
+            yield from ((time, step.memory, x) for x in (*step.region.inputs, *step.region.outputs))

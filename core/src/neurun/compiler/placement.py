@@ -20,6 +20,7 @@ class Placement:
     method: str = ""  # how the backend runs it, if it has several ways
     reason: str = ""  # the setting that put it there, or why nothing is left of it
     rejections: Mapping[str, str] = field(default_factory=dict)  # by each earlier backend
+    multiply_adds: int = 0  # in one run of it; 0 if only a run can tell
 
 
 def place(
@@ -38,7 +39,8 @@ def _place(node: Node, settings: Settings, generators: Mapping[str, StageGenerat
             rejection = _rejection(node, generators[name])
             if rejection is None:
                 method = generators[name].method(node)
-                return Placement(node.index, node.op.name, name, method, setting, rejections)
+                work = 0 if node.is_dynamic else node.op.multiply_adds(node)
+                return Placement(node.index, node.op.name, name, method, setting, rejections, work)
         rejections[name] = rejection
     reasons = "; ".join(f"{name}: {reason}" for name, reason in rejections.items())
     way_out = f"Change {setting}" if setting else "Add a backend that does to NEURUN_BACKENDS"

@@ -1,37 +1,48 @@
 """Cuts a placed graph into the runs of nodes that backends compile as a whole."""
 
-from collections.abc import Mapping
-from itertools import groupby
+from collections.abc import Container, Mapping, Sequence
 
+from neurun.compiler.ordering import gather, parents_of, split_for_overlap
 from neurun.compiler.placement import Placement
-from neurun.ir import Graph, Node
+from neurun.ir import Graph, Node, Operand
 from neurun.plugin import Region
 from neurun.plugin.discovery import CORE, CUSTOM
 
 
-def cut_regions(graph: Graph, placements: Mapping[Node, Placement]) -> list[tuple[str, Region]]:
-    """Each region with its backend's name, in an order in which they can run."""
+def cut_regions(
+    graph: Graph, placements: Mapping[Node, Placement], lanes: Mapping[str, str] | None
+) -> list[tuple[str, Region]]:
+    """Each region with its backend's name, in an order in which they can run.
+
+    Given each backend's lane, it also cuts wherever that lets two lanes work at once.
+    """
 
     def kind(node: Node) -> tuple[str | None, object]:
         placement = placements[node]
         # What the core runs is a region for each node, so that all its tensors are on a border.
         return placement.backend, node if placement.backend in (CORE, CUSTOM) else placement.method
 
-    readers = graph.readers()
-    results = set(graph.outputs)
-    regions = []
-    for (backend, _), run in groupby((n for n in graph.nodes if placements[n].backend), kind):
-        assert backend is not None
-        nodes = list(run)
-        inside = set(nodes)
-        outputs = [
-            operand
-            for node in nodes
-            for operand in node.outputs
-            if operand in results or not readers[operand] or not inside.issuperset(readers[operand])
-        ]
-        regions.append((backend, _in_graph_order(Graph.enclosing(nodes, outputs), graph)))
-    return regions
+    backends = {node: name for node in graph.nodes if (name := placements[node].backend)}
+    parents = parents_of(list(backends))
+    groups = gather(parents, kind)
+    if lanes:
+        groups = split_for_overlap(groups, parents, {x: lanes[backends[x]] for x in backends})
+    readers, results = graph.readers(), set(graph.outputs)
+    return [(backends[x[0]], _in_graph_order(part_of(x, readers, results), graph)) for x in groups]
+
+
+def part_of(
+    nodes: Sequence[Node], readers: Mapping[Operand, Sequence[Node]], results: Container[Operand]
+) -> Graph:
+    """Some nodes of a graph with these `readers` and `results`, as a graph of their own."""
+    inside = set(nodes)
+    outputs = [
+        operand
+        for node in nodes
+        for operand in node.outputs
+        if operand in results or not readers[operand] or not inside.issuperset(readers[operand])
+    ]
+    return Graph.enclosing(nodes, outputs)
 
 
 def _in_graph_order(region: Region, graph: Graph) -> Region:

@@ -45,6 +45,10 @@ class Op(ABC):
     def output_shapes(self, node: Node) -> list[Shape]:
         """Derives the shapes from the inputs, or raises ModelError if they do not suit the op."""
 
+    def multiply_adds(self, node: Node) -> int:
+        """The products that its definition sums, padding included, if it is made of such sums."""
+        return 0
+
     def can_evaluate(self, node: Node) -> bool:
         """Whether `evaluate` computes this node."""
         return False

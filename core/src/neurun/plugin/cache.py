@@ -35,7 +35,7 @@ class CacheFolder:
             import platformdirs
 
             path = platformdirs.user_cache_dir("neurun", appauthor=False)
-        return CacheFolder(Path(os.path.abspath(os.path.expanduser(path))))
+        return CacheFolder(Path(os.path.expanduser(path)).absolute())  # noqa: PTH111 (it never raises)
 
     @property
     def problem(self) -> str | None:
@@ -151,6 +151,6 @@ def _write_whole(path: Path, data: bytes) -> None:
         with os.fdopen(handle, "wb") as file:
             file.write(_digest(path.name, data))
             file.write(data)
-        os.replace(part, path)
+        Path(part).replace(path)
     finally:
         Path(part).unlink(missing_ok=True)

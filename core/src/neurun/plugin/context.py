@@ -26,6 +26,9 @@ class WeightStore:
         packed: T = forms[form]
         return packed
 
+    def clear(self) -> None:
+        self._packed.clear()
+
 
 @dataclass(frozen=True)
 class CompileContext:

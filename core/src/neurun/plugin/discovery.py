@@ -17,11 +17,12 @@ from neurun.plugin.cache import ByteCache, CacheFolder
 from neurun.plugin.context import CompileContext
 from neurun.plugin.kernels import KernelBuilder, KernelRegistry
 from neurun.plugin.stage import StageGenerator
+from neurun.settings import AUTO
 
 logger = logging.getLogger(__name__)
 
-# What `explain` calls the core's own ways to run ops, and the setting that chooses among backends.
-CORE, CUSTOM, AUTO = RESERVED = ("core", "custom", "auto")
+CORE, CUSTOM = "core", "custom"  # what `explain` calls the core's own ways to run ops
+RESERVED = (CORE, CUSTOM, AUTO)
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ class BackendStatus:
     name: str
     package: str
     problem: str | None  # None if the backend is usable
+    device: str = ""
 
 
 @dataclass(frozen=True)
@@ -41,10 +42,11 @@ def installed_backends() -> list[BackendStatus]:
         if plugin.failure:
             statuses.append(BackendStatus(plugin.name, plugin.package, plugin.problem))
         for name in plugin.backends:
-            start = partial(
-                plugins.create_backend, name, CompileContext(Settings(backends=(name,)))
-            )
-            statuses.append(BackendStatus(name, plugin.package, _problem(start)))
+            try:
+                backend = plugins.create_backend(name, CompileContext(Settings(backends=(name,))))
+                statuses.append(BackendStatus(name, plugin.package, None, backend.device))
+            except Error as error:
+                statuses.append(BackendStatus(name, plugin.package, str(error)))
     return statuses
 
 

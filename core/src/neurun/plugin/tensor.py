@@ -40,6 +40,8 @@ class TensorBuilder:
 
     A backend with memory of its own subclasses it, sets `on_host` to False and overrides the
     methods. The core then copies whatever crosses between that memory and the host.
+
+    Copies and regions may be queued, as long as they take effect in the order of their calls.
     """
 
     on_host = True

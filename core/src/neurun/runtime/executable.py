@@ -10,7 +10,7 @@ import numpy as np
 from neurun.compiler.plan import Plan
 from neurun.errors import blamed_on
 from neurun.ir import Array
-from neurun.runtime.executor import LinearExecutor
+from neurun.runtime.parallel import new_executor
 
 if TYPE_CHECKING:
     from neurun.runtime.specializations import Specializations
@@ -33,7 +33,7 @@ class Executable:
         self._picks = [positions[operand] for operand in plan.results]
         self._output_types = [(x.shape, x.dtype) for x in graph.outputs]
         # list.pop and list.append are atomic, so the pool needs no lock for `fork` to strand.
-        self._idle = [LinearExecutor(plan)]
+        self._idle = [new_executor(plan)]
 
     def try_run(self, inputs: Sequence[object]) -> list[Array] | None:
         """Runs a plain plan on unchecked inputs, if a backend takes them directly.
@@ -66,8 +66,9 @@ class Executable:
         try:
             executor = self._idle.pop()
         except IndexError:
-            executor = LinearExecutor(self.plan)
+            executor = new_executor(self.plan)
         try:
             return executor.run(arrays)
         finally:
-            self._idle.append(executor)
+            if executor.is_reusable:
+                self._idle.append(executor)

@@ -1,19 +1,26 @@
 """Runs a plan's steps one after another, on one caller's tensors."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 
-from neurun.compiler.plan import HOST, Plan, RunRegion, Transfer
+from neurun.compiler.plan import HOST, Plan, RunRegion, Step, Transfer, Wait
 from neurun.errors import blamed_on
 from neurun.ir import Array, Operand
-from neurun.plugin import ExecutionBuilder, HostTensor, Tensor
+from neurun.plugin import ExecutionBuilder, HostTensor, Tensor, TensorBuilder
 from neurun.plugin.stage import DirectCall
+
+BoundStep: TypeAlias = tuple[str, Sequence[Callable[[], object]]]
+"""Whom to blame if it fails, and its functions."""
 
 
 class LinearExecutor:
     """Holds all that a run writes, so it serves one caller at a time."""
+
+    is_reusable = True
 
     def __init__(self, plan: Plan) -> None:
         graph = plan.graph
@@ -28,56 +35,73 @@ class LinearExecutor:
                     for x in set(step.region.outputs).difference(host):  # those without an arena
                         host[x] = HostTensor(x.info, np.empty(x.shape, x.dtype))
 
+        self._plan = plan
         self._borrowers: list[Tensor] = [host[x] for x in (*graph.inputs, *graph.outputs)]
-        self._functions: list[tuple[str, Callable[[], object]]] = []
         self.call: DirectCall = _decline
-        for step in plan.steps:
-            if isinstance(step, Transfer):
-                copy = partial(
-                    _transfer, step, host[step.operand], tensors[step.memory][step.operand]
-                )
-                self._functions.append((f"copying {step.operand} between backends", copy))
-                continue
-            builder = self._bind(step, tensors.get(step.memory, {}))
-            whole = (step.region.inputs, step.region.outputs) == (graph.inputs, graph.outputs)
-            if builder.call and whole and len(plan.steps) == 1:
-                self.call = builder.call
+        self._steps = [self._bind(step, tensors) for step in plan.steps]
 
-    def _bind(self, step: RunRegion, tensors: Mapping[Operand, Tensor]) -> ExecutionBuilder:
-        culprit = f"backend {step.backend!r}, in the region from {step.region.nodes[0]},"
-        builder = ExecutionBuilder(tensors)
+    def _bind(
+        self, step: Step, tensors: Mapping[TensorBuilder, Mapping[Operand, Tensor]]
+    ) -> BoundStep:
+        own, backend = tensors.get(step.memory, {}), f"backend {step.backend!r}"
+        if isinstance(step, Wait):
+            return f"waiting for {backend}", [step.memory.synchronize]
+        if isinstance(step, Transfer):
+            copy = step.memory.copy_to_host if step.to_host else step.memory.copy_from_host
+            culprit = f"copying {step.operand} {'from' if step.to_host else 'to'} {backend}"
+            return culprit, [partial(_copy, copy, own[step.operand], tensors[HOST][step.operand])]
+        region, graph = step.region, self._plan.graph
+        culprit = f"{backend}, in the region from {region.nodes[0]},"
+        builder = ExecutionBuilder(own)
         with blamed_on(culprit):
             step.stage(builder)
-        self._functions += [(culprit, function) for function in builder.functions]
-        return builder
+        whole = (region.inputs, region.outputs) == (graph.inputs, graph.outputs)
+        if builder.call and whole and len(self._plan.steps) == 1:
+            self.call = builder.call
+        return culprit, builder.functions
 
     def run(self, arrays: Sequence[Array]) -> Sequence[Array]:
         """`arrays` are the inputs and then the outputs, each as a HostTensor's buffer must be.
 
         It returns them, with new ones in place of the dynamic outputs.
         """
-        culprit = "a backend's direct call"
         try:
             if self.call(*arrays):
                 return arrays
+        except Exception:
+            with blamed_on("a backend's direct call"):
+                raise
+        try:
             for tensor, array in zip(self._borrowers, arrays, strict=True):
                 tensor.buffer = array
-            for culprit, function in self._functions:  # noqa: B007
-                function()
+            self._run_steps()
             return [tensor.buffer for tensor in self._borrowers]
-        except Exception:
-            with blamed_on(culprit):
-                raise
         finally:
             for tensor in self._borrowers:
                 tensor.buffer = None  # an idle executor must not keep a caller's arrays alive
+
+    def _run_steps(self) -> None:
+        culprit = ""
+        try:
+            for culprit, functions in self._steps:  # noqa: B007
+                for function in functions:
+                    function()
+        except BaseException:
+            drain(self._plan.steps)
+            with blamed_on(culprit):
+                raise
+
+
+def drain(steps: Iterable[Step]) -> None:
+    """After a failure, waits until no queued copy can touch the caller's arrays."""
+    for memory in {step.memory for step in steps}:
+        with suppress(Exception):  # the first failure is the one to report
+            memory.synchronize()
 
 
 def _decline(*arrays: object) -> bool:
     return False
 
 
-def _transfer(step: Transfer, host: Tensor, remote: Tensor) -> None:
-    copy = step.memory.copy_to_host if step.to_host else step.memory.copy_from_host
+def _copy(copy: Callable[[Tensor, Array], None], remote: Tensor, host: Tensor) -> None:
     copy(remote, host.buffer)
-    step.memory.synchronize()

@@ -1,10 +1,12 @@
 """Plans, in words."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from neurun.compiler.placement import Placement
-from neurun.compiler.plan import RunRegion
+from neurun.compiler.plan import Plan, RunRegion, Transfer
 from neurun.ir import Node, Operand
 from neurun.runtime.control_flow import ControlStage
 from neurun.runtime.executable import Executable
@@ -15,6 +17,7 @@ class _Line(NamedTuple):
     node: Node
     placement: Placement
     region: RunRegion | None
+    plan: Plan
 
 
 def placements(executable: Executable) -> tuple[Placement, ...]:
@@ -23,9 +26,10 @@ def placements(executable: Executable) -> tuple[Placement, ...]:
 
 def explain(executable: Executable) -> str:
     lines = _lines(executable)
-    regions = {id(x.region): None for x in lines if x.region}
-    numbers = {region: str(i) for i, region in enumerate(regions)}
-    rows = [("op", "name", "output", "backend", "region", "note")]
+    plans = list({id(x.plan): x.plan for x in lines}.values())
+    runs = [step for plan in plans for step in plan.steps if isinstance(step, RunRegion)]
+    numbers = {id(run): str(i) for i, run in enumerate(runs)}
+    rows: list[Sequence[str]] = [("op", "name", "output", "backend", "region", "note")]
     rows += [
         (
             ".".join(map(str, path)),
@@ -35,8 +39,56 @@ def explain(executable: Executable) -> str:
             numbers.get(id(region), "-"),
             _note(placement),
         )
-        for path, node, placement, region in lines
+        for path, node, placement, region, _ in lines
     ]
+    verdicts = "\n".join(plan.verdict for plan in plans if plan.verdict)
+    parts = [_table(rows), *(_spread(plans, numbers) if runs else ()), verdicts]
+    return "\n\n".join(filter(None, parts))
+
+
+@dataclass
+class _Load:
+    """What falls to one backend."""
+
+    device: str = ""
+    regions: int = 0
+    ops: int = 0
+    multiply_adds: int = 0
+    copied: int = 0
+
+
+def _spread(plans: Sequence[Plan], numbers: Mapping[int, str]) -> tuple[str, str]:
+    """The regions and copies in running order, and each backend's totals. A loop counts once."""
+    whole = sum(x.multiply_adds for plan in plans for x in plan.placements.values())
+
+    def share(multiply_adds: int) -> str:
+        return f"{multiply_adds / whole:.1%}" if whole else "-"
+
+    loads = defaultdict[str, _Load](_Load)
+    steps = [("step", "backend", "ops", "multiply-adds", "bytes", "tensor")]
+    for plan, step in ((x, step) for x in plans for step in x.steps):
+        load = loads[step.backend]
+        if isinstance(step, Transfer):
+            name, info = "copy out" if step.to_host else "copy in", step.operand.info
+            steps.append((name, step.backend, "", "", str(info.nbytes), repr(info.name)))
+            load.copied += info.nbytes
+        elif isinstance(step, RunRegion):
+            name, nodes = f"region {numbers[id(step)]}", step.region.nodes
+            work = sum(plan.placements[node].multiply_adds for node in nodes)
+            steps.append((name, step.backend, str(len(nodes)), share(work), "", ""))
+            load.device = step.device
+            load.regions += 1
+            load.ops += len(nodes)
+            load.multiply_adds += work
+    totals = [("total", "regions", "ops", "multiply-adds", "bytes copied", "device")]
+    totals += [
+        (name, str(x.regions), str(x.ops), share(x.multiply_adds), str(x.copied), x.device)
+        for name, x in loads.items()
+    ]
+    return _table(steps), _table(totals)
+
+
+def _table(rows: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
@@ -58,13 +110,13 @@ def _own_lines(executable: Executable, path: tuple[int | str, ...]) -> Iterator[
         runs = [step for step in plan.steps if isinstance(step, RunRegion)]
         regions = {node: run for run in runs for node in run.region.nodes}
         for node, placement in plan.placements.items():
-            yield _Line((*path, node.index), node, placement, regions.get(node))
+            yield _Line((*path, node.index), node, placement, regions.get(node), plan)
         if not (rest and rest.latest):
             break
         executable = rest.latest
     for node in rest.graph.nodes if rest else ():
         waiting = Placement(node.index, node.op.name, None, reason=_WAITING)
-        yield _Line((*path, node.index), node, waiting, None)
+        yield _Line((*path, node.index), node, waiting, None, plan)
 
 
 _WAITING = "placed once a run has found its shapes"

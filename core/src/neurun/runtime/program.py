@@ -9,6 +9,7 @@ from neurun.frontend import Contents
 from neurun.ir import Array, Graph
 from neurun.plugin import KernelRegistry
 from neurun.plugin.discovery import Plugins
+from neurun.runtime.auto.chooser import start_auto
 from neurun.runtime.entry import Entry
 from neurun.runtime.specializations import Specializations, compiling
 from neurun.settings import Settings
@@ -31,7 +32,7 @@ class Program:
         graphs = list(dict.fromkeys([model.main, *(x.graph for x in model.signatures.values())]))
         with compiling, located(contents.label):
             plugins = plugins or Plugins()
-            self._compiler = Compiler.start(settings, plugins)
+            self._compiler = (start_auto if settings.is_auto else Compiler.start)(settings, plugins)
             self._graphs, variables = prepare(graphs, kernels, plugins)
         self.variables = list(variables.by_key.values())
         self._initializers = [

@@ -1,13 +1,17 @@
 """One way into a model: its main graph, or a signature."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeAlias
 
 from neurun.compiler.placement import Placement
 from neurun.errors import InputError
 from neurun.ir import Array, Layout, OperandInfo, Shape, Signature
 from neurun.runtime.arguments import Ports, as_input
+from neurun.runtime.background import RunQueue
 from neurun.runtime.executable import Executable
 from neurun.runtime.explanation import explain, placements
 from neurun.runtime.io_description import Binding, IODescription
@@ -27,6 +31,9 @@ class Runner:
         self._state = state
         self._entry = entry = program.entry(graph, state.values)
         self._has_state = bool(entry.reads or entry.writes)
+        # Two at least, so that one run's copies and Python overlap another's kernels.
+        width = max(2, (os.cpu_count() or 1) // program.settings.threads)
+        self._queue = state.queue if self._has_state else RunQueue(width)
         inputs, outputs = ([x.info for x in xs] for xs in (graph.inputs, graph.outputs))
         if entry.recorded:
             outputs = _derived(outputs, entry.recorded)
@@ -45,11 +52,22 @@ class Runner:
         outputs = latest.try_run(inputs) if latest and latest.is_plain else None
         return self._named(self._run_checked(inputs, []) if outputs is None else outputs)
 
+    def run_async(self, /, *inputs: Any, **named: Any) -> Future[Outputs]:
+        """Queues a `run` on copies of the inputs.
+
+        A wrong count, name or type raises at once. Any other error, such as a wrong shape, comes
+        through the future.
+        """
+        arrays = map(as_input, self._input_ports.in_order(inputs, named), self.inputs)
+        return self._queue.submit(partial(self.run, *[array.copy() for array in arrays]))
+
     def _run_in_turn(
         self, inputs: Sequence[Any], deliver: Callable[[list[Array]], None] | None = None
     ) -> list[Array]:
         """The state moves on only once the run has succeeded, and `deliver` has too."""
         entry, count = self._entry, len(self.outputs)
+        if self._queue.unfinished:
+            self._queue.catch_up()
         with self._state.turn:
             values, latest = self._state.values, entry.latest
             state = [values[variable] for variable in entry.reads]
@@ -107,7 +125,7 @@ class Runner:
         return placements(self._latest)
 
     def explain(self) -> str:
-        """A table of where each op runs, and why not on an earlier backend.
+        """Tables of where each op runs and why, of the regions and copies, and of their totals.
 
         It is for the shapes of the last run, or before that for those in the file.
         """

@@ -34,6 +34,7 @@ class Session(Runner):
 
     def reset(self) -> None:
         """Puts the state back to what it was after `load`."""
+        self._state.queue.catch_up()
         with self._state.turn:
             self._state.values = self._program.initial_state()
 
@@ -42,6 +43,7 @@ class Session(Runner):
         return Session(self._program)
 
     def __reduce__(self) -> tuple[Any, ...]:
+        self._state.queue.catch_up()
         with self._state.turn:
             return Session, (self._program, list(self._state.values.values()))
 

@@ -6,12 +6,14 @@ from weakref import WeakSet
 
 from neurun.compiler.state import Variable
 from neurun.ir import Array
+from neurun.runtime.background import RunQueue
 
 
 class State:
     def __init__(self, values: dict[Variable, Array]) -> None:
         self.values = values
         self.turn = threading.RLock()
+        self.queue = RunQueue(width=1)
         _all.add(self)
 
 

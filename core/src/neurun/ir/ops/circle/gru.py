@@ -34,6 +34,10 @@ class GRU(Op):
         units = node.inputs[5].shape[-1:]
         return (1, 3) if node.inputs[3].shape[-1:] == units else (3, 1)
 
+    def multiply_adds(self, node: Node) -> int:
+        steps, batch, _ = node.data.shape
+        return steps * batch * (node.inputs[1].info.size + node.inputs[3].info.size)
+
     def output_shapes(self, node: Node) -> list[Shape]:
         data, state = node.inputs[0], node.inputs[5]
         if self.fused_activation_function not in (_NO_ACTIVATION, _TANH):

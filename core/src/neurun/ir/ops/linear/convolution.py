@@ -1,5 +1,6 @@
 """Convolutions. Their inputs are (data, weights, optional bias)."""
 
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -53,6 +54,9 @@ class Conv2D(Convolution):
         """In dynamic range, only LiteRT's oldest kernel, for one scale, gives no zero point."""
         return self.groups(node) == 1 and not np.ptp(node.inputs[1].quantization.arrays[0])
 
+    def multiply_adds(self, node: Node) -> int:
+        return node.output.info.size * math.prod(node.inputs[1].shape[1:])
+
     def output_shapes(self, node: Node) -> list[Shape]:
         self._check_image(node)
         (image, weights), units = node.inputs[:2], count_filters(node, axis=0)
@@ -69,6 +73,9 @@ class DepthwiseConv2D(Convolution):
     def multiplier(self, node: Node) -> int:
         """From the shapes, because old files misstate it in their options."""
         return node.inputs[1].shape[3] // node.inputs[0].shape[3]
+
+    def multiply_adds(self, node: Node) -> int:
+        return node.output.info.size * math.prod(node.inputs[1].shape[1:3])
 
     def output_shapes(self, node: Node) -> list[Shape]:
         self._check_image(node)
@@ -106,6 +113,9 @@ class Conv3D(Volumetric):
 
     def sweeps(self, node: Node) -> tuple[Sweep, ...]:
         return self._sweeps_over(node.data.shape, node.inputs[1].shape)
+
+    def multiply_adds(self, node: Node) -> int:
+        return node.output.info.size * math.prod(node.inputs[1].shape[:4])
 
     def output_shapes(self, node: Node) -> list[Shape]:
         volume, weights = node.inputs[:2]

@@ -63,6 +63,9 @@ class FullyConnected(Op):
             raise ModelError(f"its quant_spec cannot have an act_dilation of {dilation}")
         return Microscaling(7 + dilation, _WEIGHT_OFFSETS[name])
 
+    def multiply_adds(self, node: Node) -> int:
+        return node.outputs[0].info.size * node.inputs[1].shape[1]
+
     def output_shapes(self, node: Node) -> list[Shape]:
         data, weights = node.inputs[:2]
         require_rank(weights, 2)
@@ -105,6 +108,9 @@ class BatchMatMul(Op):
     adj_x: bool = False
     adj_y: bool = False
     asymmetric_quantize_inputs: bool = False
+
+    def multiply_adds(self, node: Node) -> int:
+        return node.output.info.size * node.data.shape[-2 if self.adj_x else -1]
 
     def output_shapes(self, node: Node) -> list[Shape]:
         x, y = node.inputs

@@ -3,6 +3,7 @@
 Each is the gradient of a convolution, so its sweeps go over its output and give its input.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -35,6 +36,9 @@ class TransposeConv(Op):
     def sweeps(self, node: Node, output: Shape) -> tuple[Sweep, ...]:
         return self.window.sweeps(output, node.inputs[1].shape[1:3])
 
+    def multiply_adds(self, node: Node) -> int:
+        return node.data.info.size * math.prod(node.inputs[1].shape[:-1])
+
     def output_shapes(self, node: Node) -> list[Shape]:
         return [_requested_shape(node, partial(self.sweeps, node), rank=4, units_axis=0)]
 
@@ -48,6 +52,9 @@ class Conv3DTranspose(Volumetric):
 
     def sweeps(self, node: Node, output: Shape) -> tuple[Sweep, ...]:
         return self._sweeps_over(output, node.inputs[1].shape)
+
+    def multiply_adds(self, node: Node) -> int:
+        return node.data.info.size * math.prod(node.inputs[1].shape[:-1])
 
     def output_shapes(self, node: Node) -> list[Shape]:
         return [_requested_shape(node, partial(self.sweeps, node), rank=5, units_axis=3)]

@@ -1,5 +1,6 @@
 """A cell that is swept along a sequence, in one direction or in both."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -83,6 +84,12 @@ class Swept(Recurrent):
 
     def batch(self, node: Node) -> int:
         return node.data.shape[self.time_major and self.data_rank == 3]
+
+    def multiply_adds(self, node: Node) -> int:
+        matrices = [way.projection for way in self.directions(node)]
+        for gate in (gate for way in self.directions(node) for gate in way.gates.values()):
+            matrices += [gate.weights, gate.recurrent, gate.aux]
+        return math.prod(node.data.shape[:-1]) * sum(x.info.size for x in matrices if x)
 
     def output_shapes(self, node: Node) -> list[Shape]:
         require_rank(node.data, self.data_rank)

@@ -18,6 +18,9 @@ class BasicLSTM(Op):
     output_count = 4
     state_inputs = (1, 4)
 
+    def multiply_adds(self, node: Node) -> int:
+        return node.data.shape[0] * node.inputs[2].info.size
+
     def output_shapes(self, node: Node) -> list[Shape]:
         if len(node.inputs) != 5 or len(node.outputs) != 6:
             raise ModelError("an LSTM's basic kernel has 5 inputs and 4 outputs")

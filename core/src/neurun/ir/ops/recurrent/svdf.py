@@ -25,6 +25,10 @@ class SVDF(Recurrent):
 
     rank: int = 0
 
+    def multiply_adds(self, node: Node) -> int:
+        data, features, times = node.inputs[:3]
+        return data.shape[0] * (features.info.size + times.info.size)
+
     def output_shapes(self, node: Node) -> list[Shape]:
         data, features, times, _, state = node.inputs
         for matrix in (data, features, times):
