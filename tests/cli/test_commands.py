@@ -9,6 +9,8 @@ import pytest
 from click.testing import CliRunner
 from PIL import Image
 
+from neurun import CacheFolder
+from neurun.plugin import ByteCache
 from neurun_cli.commands.demo import FOLDER
 from neurun_cli.main import main
 from support.network import Network
@@ -218,3 +220,12 @@ def test_as_a_process():
     )
     assert (done.returncode, done.stdout) == (1, "")
     assert done.stderr == "Error: cannot read 'a': No such file or directory\n"
+
+
+def test_the_cache_command_clears_only_its_own_files(tmp_path, monkeypatch):
+    monkeypatch.setenv("NEURUN_CACHE_DIR", str(tmp_path))
+    (tmp_path / "notes.txt").touch()
+    ByteCache(CacheFolder.find()).put("key", b"code")
+    assert f"{tmp_path}\nentries  1\n" in CliRunner().invoke(main, ["cache"]).output
+    assert "entries  0\n" in CliRunner().invoke(main, ["cache", "--clear"]).output
+    assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]

@@ -61,10 +61,8 @@ class _Chooser:
     def __call__(self, compiler: Compiler, graph: Graph, core: StageGenerator) -> Plan:
         trials = Trials(compiler, graph, core)
         key = f"{self._setting} {_fingerprint(trials)}"
-        if kept := self._cache.get(key):
-            choice, report = json.loads(kept)
-            plan = replace(trials.plan(choice), verdict=f"{report} (remembered)")
-        else:
+        plan = self._remembered(key, trials)
+        if plan is None:
             verdict = race(trials)
             logger.info("%s", verdict.report)
             plan = replace(trials.plan(verdict.choice), verdict=verdict.report)
@@ -74,6 +72,16 @@ class _Chooser:
         for store in self._unused.values():
             store.clear()
         return plan
+
+    def _remembered(self, key: str, trials: Trials) -> Plan | None:
+        if not (kept := self._cache.get(key)):
+            return None
+        choice, report = json.loads(kept)
+        try:
+            return replace(trials.plan(choice), verdict=f"{report} (remembered)")
+        except BackendError as error:
+            logger.info("auto measures again: %s", error)
+            return None
 
 
 def _machine() -> tuple[object, ...]:

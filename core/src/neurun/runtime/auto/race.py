@@ -9,10 +9,9 @@ from typing import NamedTuple
 from neurun.compiler.plan import RunRegion, Transfer
 from neurun.errors import Error
 from neurun.ir import Graph
-from neurun.runtime.auto import timing
 from neurun.runtime.auto.search import Option, quickest_path
 from neurun.runtime.auto.segments import cut_segments
-from neurun.runtime.auto.timing import FAR_BEHIND, Copies, Timer
+from neurun.runtime.auto.timing import FAR_BEHIND, Copies, Timer, clock
 from neurun.runtime.auto.trials import Trials
 
 logger = logging.getLogger(__name__)
@@ -88,7 +87,7 @@ class _Survey:
 
     def time(self, backend: str, to_beat: float) -> bool:
         """Whether the backend may beat that alone. It is cut short if it wins no segment either."""
-        began, total, has_won = timing.clock(), 0.0, False
+        began, total, has_won = clock(), 0.0, False
         for segment, options in zip(self._segments, self._options, strict=True):
             outcome = self._trials.outcome(segment, _all(segment, backend))
             rival = min((option.seconds for option in options.values()), default=math.inf)
@@ -96,7 +95,7 @@ class _Survey:
                 options[outcome] = option
                 has_won |= option.seconds < rival
             total += options[outcome].seconds if outcome in options else 0
-            if total > FAR_BEHIND * to_beat and not has_won and timing.clock() > began + _PATIENCE:
+            if total > FAR_BEHIND * to_beat and not has_won and clock() > began + _PATIENCE:
                 break
         return backend == self._trials.backends[0] or total <= FAR_BEHIND * to_beat
 

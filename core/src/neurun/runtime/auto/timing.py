@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from time import perf_counter as clock
+from time import perf_counter
 
 import numpy as np
 
@@ -16,6 +16,10 @@ from neurun.runtime.parallel import new_executor
 _BURST_SECONDS = 0.01
 _BURST_RUNS = 20
 FAR_BEHIND = 4  # times slower than a rival, which noise cannot explain
+
+
+def clock() -> float:
+    return perf_counter()
 
 
 class Timer:

@@ -8,7 +8,7 @@ from functools import partial
 from neurun.compiler.pipeline import Compiler, build_plan
 from neurun.compiler.placement import Placement, place
 from neurun.compiler.plan import Plan
-from neurun.errors import Error
+from neurun.errors import BackendError, Error
 from neurun.ir import Graph, Node, ops
 from neurun.plugin import ExecutionBuilder, Region, Stage, StageGenerator
 from neurun.plugin.discovery import CORE, CUSTOM
@@ -22,14 +22,19 @@ class Trials:
 
     def __init__(self, compiler: Compiler, graph: Graph, core: StageGenerator) -> None:
         self.graph = graph
-        self.backends = backends = compiler.settings.backends
         self.parallel = compiler.settings.is_parallel
         own = compiler.with_own(core)
         self.generators: dict[str, StageGenerator] = {x: _Thrifty(own[x]) for x in own}
-        self.placements = {
-            name: place(graph, replace(compiler.settings, backends=(name, *backends)), own)
-            for name in backends
-        }
+        self.placements: dict[str, dict[Node, Placement]] = {}
+        for name in (backends := compiler.settings.backends):
+            try:
+                settings = replace(compiler.settings, backends=(name, *backends))
+                self.placements[name] = place(graph, settings, own)
+            except BackendError as error:
+                if name == backends[0]:
+                    raise
+                logger.info("auto passes over backend %r: %s", name, error)
+        self.backends = list(self.placements)
         self._untimed = set(filter(self._is_untimed, graph.nodes))
 
     def takers(self, node: Node) -> list[str | None]:
