@@ -16,6 +16,7 @@ from hatchling.build import *  # noqa: F403
 SIBLINGS = {
     "neurun-core": "core",
     "neurun-cpu": "plugins/cpu",
+    "neurun-opencl": "plugins/opencl",
     "neurun-custom-example": "plugins/custom_example",
 }
 

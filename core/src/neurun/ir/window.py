@@ -27,6 +27,20 @@ class Sweep(NamedTuple):
     after: int
     output: int
 
+    def phases(self) -> list[Phase]:
+        """For a transposed convolution, whose output this sweep goes over: its ordinary parts."""
+        phases = []
+        for first in range(min(self.stride, self.size)):
+            reach, tap = divmod(first + self.before, self.stride)
+            taps = range(tap, self.kernel, self.stride)[::-1]
+            count = len(range(first, self.size, self.stride))
+            before = len(taps) - 1 - reach
+            after = count + len(taps) - 1 - before - self.output
+            phases.append(
+                Phase(first, taps, Sweep(self.output, len(taps), 1, 1, before, after, count))
+            )
+        return phases
+
     @staticmethod
     def whole(size: int) -> Sweep:
         """One window that covers the axis."""
@@ -49,6 +63,14 @@ class Sweep(NamedTuple):
         if padded < span:
             raise ModelError(f"a window of {side} {span} does not fit an input of {side} {size}")
         return Sweep(size, kernel, stride, dilation, before, after, (padded - span) // stride + 1)
+
+
+class Phase(NamedTuple):
+    """The outputs of a transposed convolution that lie a stride apart, from `first` on."""
+
+    first: int
+    taps: range  # of the kernel, in the order in which they meet the input
+    sweep: Sweep  # over the input; its padding may be negative
 
 
 @dataclass(frozen=True)

@@ -62,7 +62,10 @@ class Strides:
         return view.restrided(shape, [stride * (size == new) for size, stride, new in axes])
 
     def stepped(self: W, axis: int, start: int, step: int) -> W:
-        view = self.sliced(axis, start, len(range(start, self.shape[axis], step)))
+        """As `start::step` slices it."""
+        view = self.sliced(
+            axis, start, len(range(start, self.shape[axis] if step > 0 else -1, step))
+        )
         return view.restrided(
             view.shape, [s * (step if i == axis else 1) for i, s in enumerate(view.strides)]
         )

@@ -20,6 +20,8 @@ def neurun_stage_generators() -> dict[str, BackendFactory]:
 @hookimpl
 def neurun_kernel_builders() -> KernelRegistry:
     registry = KernelRegistry()
-    registry.register_kernel("FillFrom", fill_from.compute, shapes=fill_from.shape)
+    registry.register_kernel(
+        "FillFrom", fill_from.compute, shapes=fill_from.shape, opencl=fill_from.OPENCL
+    )
     registry.register_kernel("Swish", expand=swish)  # tutorial only
     return registry

@@ -2,6 +2,9 @@
 
 from neurun.ir import Array, Shape
 
+# For the `opencl` backend. It runs once for each element `i` of the output.
+OPENCL = "out0[i] = i < $idx ? in0[i] : $val;"
+
 
 def compute(x: Array, idx: int, val: float) -> Array:
     """The options are keywords."""

@@ -11,12 +11,6 @@ from neurun_cpu.kernels.pooling import MAX_WINDOW
 
 _FLOAT, _ALL = frozenset({"float32"}), frozenset({"float32", "qint8", "quint8"})
 
-# The other quantised forms refuse some values, or are further than a step from the real function.
-_QUANTIZED_FORMULAS = {
-    *(ops.Abs, ops.Add, ops.Exp, ops.LeakyRelu, ops.Logistic, ops.Mul, ops.Prelu, ops.Relu),
-    *(ops.Relu0To1, ops.Relu6, ops.ReluN1To1, ops.Sub, ops.Tanh),
-}
-
 
 @cache
 @np.errstate(all="ignore")  # an op's default options may make no sense
@@ -28,7 +22,7 @@ def kernel_types(op: type[Op]) -> frozenset[str]:
             return frozenset()
         if instruction_count(op(), op.required_inputs) is None:
             return frozenset()
-        return _ALL if op in _QUANTIZED_FORMULAS else _FLOAT
+        return _ALL if op in ops.ROUNDED_FORMULAS else _FLOAT
     return _FLOAT if issubclass(op, ops.Reduce) and op is not ops.Mean else _ALL
 
 

@@ -7,3 +7,4 @@ from neurun.ir.ops.elementwise.conversion import *
 from neurun.ir.ops.elementwise.functions import *
 from neurun.ir.ops.elementwise.logic import *
 from neurun.ir.ops.elementwise.primitives import *
+from neurun.ir.ops.elementwise.quantized import *

@@ -1,0 +1,1 @@
+"""The vocabulary that kernel generators write OpenCL C in."""

@@ -1,0 +1,1 @@
+"""All that talks to OpenCL: devices, their memory, and running a region's kernels."""

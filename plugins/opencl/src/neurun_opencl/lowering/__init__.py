@@ -1,0 +1,95 @@
+"""From a region's nodes to a list of kernels: what is fused, where tensors live, what runs them."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from neurun.ir import Node, Op, ops
+from neurun.plugin import Chain, Region, Strided, WeightStore, fuse, with_strided_ops
+from neurun_opencl.codegen.kernel import Kernel
+from neurun_opencl.codegen.tuning import Tuning
+from neurun_opencl.lowering import custom, elementwise, layers, limits, movement, reductions
+from neurun_opencl.lowering.schedule import Schedule
+
+_MAX_LINKS = 8
+
+
+class Rule(NamedTuple):
+    lower: Callable[[Schedule, Any], None]
+    reject: Callable[[Any], str | None]
+    has_epilogue: bool = True
+
+
+_ELEMENTWISE = Rule(elementwise.lower, elementwise.reject)
+
+
+def _moving(lower: Callable[[Schedule, Any], None]) -> Rule:
+    return Rule(lower, movement.reject, has_epilogue=False)
+
+
+# A rule serves the subclasses of its op too.
+RULES: dict[type[Op], Rule] = {
+    **dict.fromkeys([ops.Cast, ops.Dequantize, ops.Elementwise, ops.Quantize], _ELEMENTWISE),
+    ops.BatchMatMul: Rule(layers.lower_batch_matmul, layers.reject),
+    ops.Conv2D: Rule(layers.lower_conv, layers.reject),
+    ops.Conv3D: Rule(layers.lower_conv, layers.reject),
+    ops.Conv3DTranspose: Rule(layers.lower_transposed, layers.reject),
+    ops.DepthwiseConv2D: Rule(layers.lower_depthwise, layers.reject),
+    ops.FullyConnected: Rule(layers.lower_fully_connected, layers.reject),
+    ops.TransposeConv: Rule(layers.lower_transposed, layers.reject),
+    ops.ArgReduce: Rule(reductions.lower_arg, reductions.reject_arg, has_epilogue=False),
+    ops.L2Normalization: Rule(reductions.lower_normalization, reductions.reject_normalization),
+    ops.LogSoftmax: Rule(reductions.lower_normalization, reductions.reject_normalization),
+    ops.Pool2D: Rule(reductions.lower_pool, limits.reject_unless_real),
+    ops.Reduce: Rule(reductions.lower_reduce, reductions.reject_reduce),
+    ops.ResizeBilinear: Rule(reductions.lower_bilinear, limits.reject_unless_real),
+    ops.Softmax: Rule(reductions.lower_normalization, reductions.reject_normalization),
+    ops.Concat: _moving(movement.lower_join),
+    ops.Gather: _moving(movement.lower_gather),
+    ops.GatherNd: _moving(movement.lower_gather),
+    ops.Identity: _moving(movement.lower_reshape),
+    ops.MirrorPad: _moving(movement.lower_rearranging),
+    ops.Pack: _moving(movement.lower_join),
+    ops.Reshaping: _moving(movement.lower_reshape),
+    ops.ResizeNearestNeighbor: _moving(movement.lower_rearranging),
+    ops.Spreading: _moving(movement.lower_spreading),
+    ops.View: _moving(movement.lower_strided),
+    Strided: _moving(movement.lower_strided),
+    ops.Custom: Rule(custom.lower, custom.reject, has_epilogue=False),
+}
+
+
+def rule_for(op: type[Op]) -> Rule | None:
+    return next((RULES[base] for base in op.__mro__ if base in RULES), None)
+
+
+def rejection(node: Node) -> str | None:
+    rule = rule_for(type(node.op))
+    if rule is None:
+        return f"it has no {node.op.name}"
+    return limits.reject_sizes(node) or rule.reject(node)
+
+
+@np.errstate(all="ignore")  # a weight may be NaN or infinite
+def lower(region: Region, tuning: Tuning, weights: WeightStore) -> list[Kernel]:
+    region = with_strided_ops(region)
+    schedule = Schedule(region, tuning, weights)
+    for chain in fuse(region, _can_link):
+        schedule.chain = chain
+        _rule(chain.head).lower(schedule, chain.head)
+    return schedule.kernels
+
+
+def _rule(node: Node) -> Rule:
+    rule = rule_for(type(node.op))
+    assert rule is not None
+    return rule
+
+
+def _can_link(chain: Chain, node: Node) -> bool:
+    return (
+        _rule(node) is _ELEMENTWISE
+        and _rule(chain.head).has_epilogue
+        and len(chain.links) < _MAX_LINKS
+    )

@@ -1,0 +1,43 @@
+"""Reasons to reject a node that many rules share. Each function gives one, or None."""
+
+from neurun.ir import ABSENT, Node, Operand
+from neurun_opencl.codegen.value import C_TYPES
+
+_MOST_ELEMENTS = 2**30  # so that an index fits an int, a window's reach beyond the edge included
+
+
+def reject_sizes(node: Node) -> str | None:
+    sizes = [x.info.size for x in (*node.inputs, *node.outputs) if x is not ABSENT]
+    if 0 in sizes:
+        return "it takes no empty tensors"
+    return (
+        "it takes no tensors of over 2**30 elements"
+        if max(sizes, default=0) > _MOST_ELEMENTS
+        else None
+    )
+
+
+def is_real(operand: Operand) -> bool:
+    """float32, or 8 bits with one scale."""
+    if operand.type in ("qint8", "quint8"):
+        coding = operand.quantization
+        return not coding.per_channel and not coding.bits and coding.scale > 0
+    return operand.type == "float32"
+
+
+def is_storable(operand: Operand) -> bool:
+    return is_real(operand) or operand.type in C_TYPES
+
+
+def wrong_types(node: Node) -> str:
+    inputs = ", ".join(x.type for x in node.inputs if x is not ABSENT)
+    return f"it has no {node.op.name} from {inputs} to {', '.join(x.type for x in node.outputs)}"
+
+
+def reject_unless_real(node: Node) -> str | None:
+    fits = is_real(node.data) and is_real(node.output) and node.data.type == node.output.type
+    return None if fits else wrong_types(node)
+
+
+def reject_unless_constant(what: str, *operands: Operand) -> str | None:
+    return None if all(x.is_constant for x in operands) else f"its {what} must be constant"
