@@ -8,8 +8,9 @@ import pytest
 
 import neurun
 from neurun.ir import GraphBuilder, ops
+from neurun.plugin import Kernel, TableBackend
 from neurun.runtime.auto.search import Option, quickest_path
-from support.devices import Fake, LazyMemory, assert_gives, chain, install_only, sums
+from support.devices import Fake, LazyMemory, X, assert_gives, chain, install_only, sums
 from support.flow import FlowNetwork
 from support.network import classifier
 from support.oracle import assert_close, litert
@@ -172,3 +173,22 @@ def test_with_the_installed_backends():
     assert "(remembered)" in reopened.explain()
     assert_close(reopened.run(*feed), litert(model, *feed))
     assert_close(session.run(wide := np.tile(feed[0], (2, 1, 1, 1))), reopened.run(wide))
+
+
+def test_a_custom_kernel_races_a_backend_that_offers_to_run_it(clock, monkeypatch):
+    class Device(TableBackend):
+        def __init__(self):
+            super().__init__({})
+
+        def reject(self, node):
+            return None
+
+        def function(self, node):
+            return lambda node, x: clock.spend(5) or x
+
+    install_only(monkeypatch, a=Fake(), b=Device())
+    for id, cost, expected in [("Quick", 1, "c"), ("Slow", 9, "b")]:
+        graph = GraphBuilder()
+        y = graph.apply(ops.Custom(id), graph.input(X.shape, X.dtype))
+        kernel = Kernel(lambda x, cost=cost: clock.spend(cost) or x, opencl="...")
+        assert chosen(graph.finish(y), [X], kernels={id: kernel}) == expected

@@ -1,14 +1,17 @@
 """Puts nodes in an order that keeps a backend's together, and groups them."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from heapq import heappop, heappush
-from itertools import groupby, pairwise
+from itertools import chain, groupby, pairwise
 from typing import TypeAlias
 
 from neurun.ir import Node, ops
 
 Edges: TypeAlias = Mapping[Node, Sequence[Node]]
+
+_MAX_PARTS = 8  # of a group; each costs a compilation, and a signal between threads
 
 
 def parents_of(nodes: Sequence[Node]) -> Edges:
@@ -73,7 +76,12 @@ def split_for_overlap(
         dues = _last_ancestors(order[::-1], children, lanes)
         keys = {x: (needs[x], [-position for position in dues[x]]) for x in order}
         groups = [sorted(group, key=keys.__getitem__) for group in groups]
-    return [list(part) for group in groups for _, part in groupby(group, keys.__getitem__)]
+    result = []
+    for group in groups:
+        parts = [list(part) for _, part in groupby(group, keys.__getitem__)]
+        stride = math.ceil(len(parts) / _MAX_PARTS)
+        result += [[*chain(*parts[i : i + stride])] for i in range(0, len(parts), stride)]
+    return result
 
 
 def _last_ancestors(

@@ -1,6 +1,7 @@
 """Cuts a placed graph into the runs of nodes that backends compile as a whole."""
 
 from collections.abc import Container, Mapping, Sequence
+from itertools import groupby
 
 from neurun.compiler.ordering import gather, parents_of, split_for_overlap
 from neurun.compiler.placement import Placement
@@ -27,6 +28,8 @@ def cut_regions(
     groups = gather(parents, kind)
     if lanes:
         groups = split_for_overlap(groups, parents, {x: lanes[backends[x]] for x in backends})
+    else:  # on a tie, the file's order keeps fewer tensors alive
+        groups = min([list(group) for _, group in groupby(backends, kind)], groups, key=len)
     readers, results = graph.readers(), set(graph.outputs)
     return [(backends[x[0]], _in_graph_order(part_of(x, readers, results), graph)) for x in groups]
 

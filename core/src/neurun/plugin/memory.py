@@ -34,12 +34,16 @@ def plan_memory(lifetimes: Mapping[Key, Lifetime]) -> MemoryPlan[Key]:
     sizes, firsts, lasts = np.array([lifetimes[key] for key in keys], np.int64).reshape(-1, 3).T
     sizes = -(-sizes // ALIGNMENT) * ALIGNMENT
     offsets = np.zeros_like(sizes)
-    for i, size in enumerate(sizes):
+    for i, size in enumerate(sizes.tolist()):
         rivals = np.flatnonzero((firsts[:i] <= lasts[i]) & (lasts[:i] >= firsts[i]))
-        for start, taken in sorted(zip(offsets[rivals], sizes[rivals], strict=True)):
-            if offsets[i] + size <= start:
+        offset = 0
+        for start, taken in sorted(
+            zip(offsets[rivals].tolist(), sizes[rivals].tolist(), strict=True)
+        ):
+            if offset + size <= start:
                 break
-            offsets[i] = max(offsets[i], start + taken)
+            offset = max(offset, start + taken)
+        offsets[i] = offset
     total = int((offsets + sizes).max(initial=0))
     return MemoryPlan(dict(zip(keys, offsets.tolist(), strict=True)), total)
 

@@ -25,11 +25,15 @@ class Trials:
         self.parallel = compiler.settings.is_parallel
         own = compiler.with_own(core)
         self.generators: dict[str, StageGenerator] = {x: _Thrifty(own[x]) for x in own}
+        # The core can run these, which is a nearer fallback than another backend.
+        nodes = (x for x in graph.nodes if isinstance(x.op, ops.Custom | ops.ControlFlow))
+        hosted = replace(graph, nodes=tuple(nodes))
         self.placements: dict[str, dict[Node, Placement]] = {}
         for name in (backends := compiler.settings.backends):
             try:
-                settings = replace(compiler.settings, backends=(name, *backends))
-                self.placements[name] = place(graph, settings, own)
+                listed = replace(compiler.settings, backends=(name, *backends))
+                alone = replace(compiler.settings, backends=(name,))
+                self.placements[name] = place(graph, listed, own) | place(hosted, alone, own)
             except BackendError as error:
                 if name == backends[0]:
                     raise
