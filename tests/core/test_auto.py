@@ -190,5 +190,5 @@ def test_a_custom_kernel_races_a_backend_that_offers_to_run_it(clock, monkeypatc
     for id, cost, expected in [("Quick", 1, "c"), ("Slow", 9, "b")]:
         graph = GraphBuilder()
         y = graph.apply(ops.Custom(id), graph.input(X.shape, X.dtype))
-        kernel = Kernel(lambda x, cost=cost: clock.spend(cost) or x, opencl="...")
+        kernel = Kernel(lambda x, cost=cost: clock.spend(cost) or x, shapes=tuple, opencl="...")
         assert chosen(graph.finish(y), [X], kernels={id: kernel}) == expected
