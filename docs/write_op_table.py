@@ -3,9 +3,11 @@
 from pathlib import Path
 
 from neurun.ir import ops
+from neurun.testing import cases
 from neurun_cpu.custom import DEFINITIONS
 from neurun_cpu.lowering import compiled_types
 from neurun_cpu.reference import registry
+from neurun_opencl.lowering import rejection, rule_for
 
 PAGE = Path(__file__).with_name("op-table.md")
 GROUPS = {
@@ -20,9 +22,9 @@ INTRODUCTION = f"""\
 
 <!-- Written by write_op_table.py. -->
 
-`reference` runs each op in the types listed, and so does `cpu`: with generated code for those in
-the last column, and with the `reference` function for the others. [Ops and numbers](ops.md) has
-the details and the exceptions.
+`reference` runs each op in the types listed, and so does `cpu`: with generated code for some,
+and with the `reference` function for the others. [Ops and numbers](ops.md) and
+[the `opencl` backend](opencl.md) have the details and the exceptions.
 
 A type is that of the op's data. `qint8` is quantised `int8`, and so on. `hybrid` is float32 data
 with quantised weights. `floats` are {", ".join(sorted(registry.FLOATS))}, and `integers`
@@ -41,26 +43,32 @@ def listed(types):
     )
 
 
+def opencl_types(op):
+    """Those in which it takes any conformance case."""
+    nodes = (x for case in (cases(op) if rule_for(op) else ()) for x in case.graph.nodes)
+    return {x.type for x in nodes if type(x.op) is op and not (x.is_dynamic or rejection(x))}
+
+
 def support(op):
     types = set(registry.IMPLEMENTATIONS.get(op, ()))
     if op is ops.LSTM:  # its basic kernel becomes an op of its own
         types |= set(registry.IMPLEMENTATIONS[ops.BasicLSTM])
     if issubclass(op, ops.ShapeQuery):
-        return "*computed at load*", ""
+        return "*computed at load*", "", ""
     if issubclass(op, ops.StateAccess):
-        return "*the session keeps the state*", ""
+        return "*the session keeps the state*", "", ""
     if issubclass(op, ops.ControlFlow):
-        return "*as the ops in its graphs*", ""
+        return "*as the ops in its graphs*", "", ""
     if not types:
-        return "*as the ops that it expands into*", ""
-    return listed(types), listed(types & compiled_types(op))
+        return "*as the ops that it expands into*", "", ""
+    return listed(types), listed(types & compiled_types(op)), listed(opencl_types(op))
 
 
 def page():
     lines = [INTRODUCTION, f"## The {len(ops.BUILTINS)} built-in ops\n"]
     lines += [
-        "| in the format | in neurun | `reference` and `cpu` | compiled on `cpu` |",
-        "|---|---|---|---|",
+        "| in the format | in neurun | `reference` and `cpu` | compiled on `cpu` | `opencl` |",
+        "|---|---|---|---|---|",
     ]
     for builtin, op in sorted(ops.BUILTINS.items()):
         lines.append(f"| `{builtin}` | `{op.__name__}` | {' | '.join(support(op))} |")

@@ -60,9 +60,8 @@ def test_the_code_on_each_page_runs_and_its_links_lead_somewhere(
 ):
     if page == "docs/backends.md":
         install_plugin("small", blocks(page)[0])
-    if page != "docs/opencl.md":  # its code runs with that backend's tests
-        for block in blocks(page):
-            exec(block, the_readers_files)
+    for block in blocks(page):
+        exec(block, the_readers_files)
     for target, anchor in re.findall(
         r"\]\((?!http)([^)#]*)#?([^)]*)\)", (ROOT / page).read_text("utf-8")
     ):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple, TypeAlias
@@ -29,16 +30,16 @@ class Sweep(NamedTuple):
 
     def phases(self) -> list[Phase]:
         """For a transposed convolution, whose output this sweep goes over: its ordinary parts."""
-        phases = []
+        common, phases = math.gcd(self.stride, self.dilation), []
         for first in range(min(self.stride, self.size)):
-            reach, tap = divmod(first + self.before, self.stride)
-            taps = range(tap, self.kernel, self.stride)[::-1]
-            count = len(range(first, self.size, self.stride))
-            before = len(taps) - 1 - reach
-            after = count + len(taps) - 1 - before - self.output
-            phases.append(
-                Phase(first, taps, Sweep(self.output, len(taps), 1, 1, before, after, count))
-            )
+            distances = [tap * self.dilation - first - self.before for tap in range(self.kernel)]
+            last = max((i for i, x in enumerate(distances) if x % self.stride == 0), default=-1)
+            taps = range(last, -1, -self.stride // common)
+            count, dilation = len(range(first, self.size, self.stride)), self.dilation // common
+            before = distances[last] // self.stride
+            after = count + (len(taps) - 1) * dilation - before - self.output
+            sweep = Sweep(self.output, len(taps), 1, dilation, before, after, count)
+            phases.append(Phase(first, taps, sweep))
         return phases
 
     @staticmethod

@@ -42,7 +42,10 @@ RULES: dict[type[Op], Rule] = {
     ops.L2Normalization: Rule(reductions.lower_normalization, reductions.reject_normalization),
     ops.LogSoftmax: Rule(reductions.lower_normalization, reductions.reject_normalization),
     ops.Pool2D: Rule(reductions.lower_pool, limits.reject_unless_real),
-    ops.Reduce: Rule(reductions.lower_reduce, reductions.reject_reduce),
+    **dict.fromkeys(
+        [ops.Mean, ops.ReduceMax, ops.ReduceMin, ops.ReduceProd, ops.Sum],
+        Rule(reductions.lower_reduce, reductions.reject_reduce),
+    ),
     ops.ResizeBilinear: Rule(reductions.lower_bilinear, limits.reject_unless_real),
     ops.Softmax: Rule(reductions.lower_normalization, reductions.reject_normalization),
     ops.Concat: _moving(movement.lower_join),
