@@ -5,7 +5,7 @@ import pytest
 from scipy import special
 
 import neurun
-from neurun_cpu.reference import fixed_functions
+from neurun.ir import fixed_functions
 from support.builder import ACTIVATIONS, ModelBuilder
 from support.network import random_array
 from support.oracle import assert_like_litert, litert

@@ -82,8 +82,9 @@ class Kernel:
         with self.block(f"for (int {i} = {start}; {i} < {stop}; {i} += {step})"):
             yield i
 
-    def barrier(self) -> None:
-        self.do("barrier(CLK_LOCAL_MEM_FENCE);")
+    def barrier(self, memory: str = "LOCAL") -> None:
+        """Within the work-group. The other kind of memory is "GLOBAL"."""
+        self.do(f"barrier(CLK_{memory}_MEM_FENCE);")
 
     def local_array(self, like: Value, size: int) -> LocalArray:
         name = f"local{next(self._numbers)}"

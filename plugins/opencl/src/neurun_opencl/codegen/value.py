@@ -20,6 +20,7 @@ C_TYPES = {
     "uint64": "ulong",
     "float32": "float",
     "bool": "uchar",
+    "complex64": "ulong",  # to be moved. Arithmetic takes a view of its two floats.
 }
 
 
@@ -42,9 +43,8 @@ class Value:
 
     @staticmethod
     def of(number: float, base: str = "float", width: int = 1) -> Value:
-        return Value(_float_text(number) if base == "float" else str(int(number)), base).spread(
-            width
-        )
+        text = _float_text(number) if base == "float" else f"{int(number)}{'L' * (base == 'long')}"
+        return Value(text, base).spread(width)
 
     @property
     def type(self) -> str:
@@ -89,6 +89,7 @@ class Value:
     __lt__, __le__, __gt__, __ge__ = map(_operator, ("<", "<=", ">", ">="))
     equals, differs = _operator("=="), _operator("!=")
     __and__, __or__, __xor__ = map(_operator, "&|^")
+    __lshift__, __rshift__ = _operator("<<"), _operator(">>")
     __sub__, __rsub__ = _operator("-"), _operator("-", reflected=True)
     __truediv__, __rtruediv__ = _operator("/"), _operator("/", reflected=True)
 

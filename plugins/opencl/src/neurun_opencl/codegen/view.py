@@ -69,6 +69,11 @@ class View(Strides):
         """Whether memory holds just the numbers that `Kernel.load` gives."""
         return self.dtype == np.float32 and self.zero == 0
 
+    @property
+    def as_integers(self) -> View:
+        """Loads and stores the file's integers, and not steps from zero."""
+        return self.recoded(Quantization.of(1))
+
     def recoded(self, coding: Quantization | None) -> View:
         """The same stored integers, under another scale and zero point."""
         if not (coding and self.coding):

@@ -30,6 +30,15 @@ def elementwise(tuning: Tuning, source: View, epilogue: Epilogue) -> Kernel:
     return k
 
 
+def magnitude(tuning: Tuning, real: View, imaginary: View, epilogue: Epilogue) -> Kernel:
+    k, views = Kernel(tuning), [real, imaginary, *epilogue.views]
+    merged = dict(zip(views, merge_axes(views), strict=True))
+    for place, width in each_place(k, merged[real], steps=len(views)):
+        x, y = (k.load(merged[part], place, width) for part in (real, imaginary))
+        epilogue.mapped(merged.__getitem__).finish(k, place, x.call("hypot", y))
+    return k
+
+
 def copy(tuning: Tuning, source: View, destination: View) -> Kernel:
     """Moves numbers, or steps from zero, whatever types they are stored in."""
     k, (source, destination) = Kernel(tuning), merge_axes([source, destination])

@@ -9,7 +9,16 @@ from neurun.ir import Node, Op, ops
 from neurun.plugin import Chain, Region, Strided, WeightStore, fuse, with_strided_ops
 from neurun_opencl.codegen.kernel import Kernel
 from neurun_opencl.codegen.tuning import Tuning
-from neurun_opencl.lowering import custom, elementwise, layers, limits, movement, reductions
+from neurun_opencl.lowering import (
+    custom,
+    elementwise,
+    fourier,
+    layers,
+    limits,
+    movement,
+    recurrent,
+    reductions,
+)
 from neurun_opencl.lowering.schedule import Schedule
 
 _MAX_LINKS = 8
@@ -31,6 +40,7 @@ def _moving(lower: Callable[[Schedule, Any], None]) -> Rule:
 # A rule serves the subclasses of its op too.
 RULES: dict[type[Op], Rule] = {
     **dict.fromkeys([ops.Cast, ops.Dequantize, ops.Elementwise, ops.Quantize], _ELEMENTWISE),
+    ops.Select: Rule(elementwise.lower_select, elementwise.reject_select),
     ops.BatchMatMul: Rule(layers.lower_batch_matmul, layers.reject),
     ops.Conv2D: Rule(layers.lower_conv, layers.reject),
     ops.Conv3D: Rule(layers.lower_conv, layers.reject),
@@ -48,6 +58,13 @@ RULES: dict[type[Op], Rule] = {
     ),
     ops.ResizeBilinear: Rule(reductions.lower_bilinear, limits.reject_unless_real),
     ops.Softmax: Rule(reductions.lower_normalization, reductions.reject_normalization),
+    ops.UnidirectionalSequenceLSTM: Rule(
+        recurrent.lower_lstm, recurrent.reject_lstm, has_epilogue=False
+    ),
+    ops.ComplexAbs: Rule(fourier.lower_abs, fourier.reject_part),
+    ops.ComplexPart: Rule(fourier.lower_part, fourier.reject_part, has_epilogue=False),
+    ops.Rfft2D: Rule(fourier.lower_rfft, fourier.reject_rfft, has_epilogue=False),
+    ops.BatchToSpaceND: _moving(movement.lower_batch_to_space),
     ops.Concat: _moving(movement.lower_join),
     ops.Gather: _moving(movement.lower_gather),
     ops.GatherNd: _moving(movement.lower_gather),
@@ -56,6 +73,7 @@ RULES: dict[type[Op], Rule] = {
     ops.Pack: _moving(movement.lower_join),
     ops.Reshaping: _moving(movement.lower_reshape),
     ops.ResizeNearestNeighbor: _moving(movement.lower_rearranging),
+    ops.SpaceToBatchND: _moving(movement.lower_space_to_batch),
     ops.Spreading: _moving(movement.lower_spreading),
     ops.View: _moving(movement.lower_strided),
     Strided: _moving(movement.lower_strided),

@@ -1,5 +1,7 @@
 """The rule for elementwise ops and conversions."""
 
+from dataclasses import replace
+
 from neurun.ir import Node, ops
 from neurun_opencl.kernels.elementwise import elementwise
 from neurun_opencl.kernels.formulas import DIVIDING, WRAPPING
@@ -13,6 +15,21 @@ _CHOOSING = (ops.Comparison, ops.Maximum, ops.Minimum, ops.SelectV2)
 def lower(schedule: Schedule, node: Node) -> None:
     source = schedule.view(node.inputs[0]).broadcast_to(node.output.shape)
     schedule.add(elementwise(schedule.tuning, source, schedule.epilogue(head_is_link=True)))
+
+
+def lower_select(schedule: Schedule, node: Node) -> None:
+    """It is SELECT_V2, except that the condition lines up with the first axes."""
+    shape, epilogue = node.output.shape, schedule.epilogue(head_is_link=True)
+    condition = schedule.view(node.inputs[0])
+    strides = (*condition.strides, *[0] * len(shape))[: len(shape)]
+    first, *others = epilogue.links
+    links = (replace(first, node=replace(node, op=ops.SelectV2())), *others)
+    source = condition.restrided(shape, strides)
+    schedule.add(elementwise(schedule.tuning, source, replace(epilogue, links=links)))
+
+
+def reject_select(node: Node) -> str | None:
+    return reject(replace(node, op=ops.SelectV2())) and wrong_types(node)
 
 
 def reject(node: Node) -> str | None:

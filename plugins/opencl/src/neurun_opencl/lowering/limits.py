@@ -3,16 +3,17 @@
 from neurun.ir import ABSENT, Node, Operand
 from neurun_opencl.codegen.value import C_TYPES
 
-_MOST_ELEMENTS = 2**30  # so that an index fits an int, a window's reach beyond the edge included
+MOST_ELEMENTS = 2**30  # so that an index fits an int, a window's reach beyond the edge included
 
 
 def reject_sizes(node: Node) -> str | None:
-    sizes = [x.info.size for x in (*node.inputs, *node.outputs) if x is not ABSENT]
+    operands = [x for x in (*node.inputs, *node.outputs) if x is not ABSENT]
+    sizes = [x.info.size * (2 if x.dtype.kind == "c" else 1) for x in operands]
     if 0 in sizes:
         return "it takes no empty tensors"
     return (
         "it takes no tensors of over 2**30 elements"
-        if max(sizes, default=0) > _MOST_ELEMENTS
+        if max(sizes, default=0) > MOST_ELEMENTS
         else None
     )
 
@@ -26,7 +27,15 @@ def is_real(operand: Operand) -> bool:
 
 
 def is_storable(operand: Operand) -> bool:
-    return is_real(operand) or operand.type in C_TYPES
+    return is_real(operand) or (operand.type in C_TYPES and operand.dtype.kind != "c")
+
+
+def have_type(name: str, *operands: Operand | None) -> bool:
+    """With one scale each, if any."""
+    return all(
+        x.type == name and not (x.is_quantized and x.quantization.per_channel)
+        for x in filter(None, operands)
+    )
 
 
 def wrong_types(node: Node) -> str:

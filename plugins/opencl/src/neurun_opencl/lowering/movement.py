@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from neurun.ir import Activation, Node, NodeOf, ops
+from neurun.ir import Activation, Node, NodeOf, Pair, Shape, ops
 from neurun.plugin import Strided
 from neurun_opencl.codegen.view import View
 from neurun_opencl.kernels.elementwise import clear, elementwise
@@ -21,7 +21,10 @@ def reject(node: Node) -> str | None:
     moved = [*node.inputs] if isinstance(op, ops.Concat | ops.Pack) else [node.data]
     if isinstance(op, ops.Spreading) and (value := node.optional_input(op.value_input)):
         moved.append(value)
-    if not all(is_storable(x) and x.type == node.data.type for x in (*moved, *node.outputs)):
+    is_movable = node.data.type == "complex64"
+    if not all(
+        (is_movable or is_storable(x)) and x.type == node.data.type for x in (*moved, *node.outputs)
+    ):
         return wrong_types(node)
     if isinstance(op, ops.Concat) and (op.activation is not Activation.NONE or not node.data.shape):
         return "it joins no scalars, and fuses no activation"
@@ -83,6 +86,39 @@ def lower_spreading(schedule: Schedule, node: NodeOf[ops.Spreading]) -> None:
         )
     if source.size:
         schedule.copy(source, destination)
+
+
+def lower_space_to_batch(schedule: Schedule, node: NodeOf[ops.SpaceToBatchND]) -> None:
+    whole, margins = _stored(schedule, node), [(0, 0), *node.op.amounts(node)]
+    if any(map(any, margins)):
+        image, whole = whole, _with_margins(whole, margins)
+        schedule.add(clear(schedule.tuning, whole))
+        schedule.copy(image, whole.inset(margins))
+    places = _by_place_in_block(whole, node.op.block(node))
+    schedule.copy(places, schedule.destination.reshaped(places.shape))
+
+
+def lower_batch_to_space(schedule: Schedule, node: NodeOf[ops.BatchToSpaceND]) -> None:
+    image, margins = schedule.destination, [(0, 0), *node.op.amounts(node)]
+    whole = _with_margins(image, margins) if any(map(any, margins)) else image
+    places = _by_place_in_block(whole, node.op.block(node))
+    schedule.copy(schedule.reshaped(_stored(schedule, node), places.shape), places)
+    if whole is not image:
+        schedule.copy(whole.inset(margins), image)
+
+
+def _with_margins(image: View, margins: list[Pair]) -> View:
+    """New room for it."""
+    shape = image.inset([(-before, -after) for before, after in margins]).shape
+    return View.new(shape, image.dtype, image.coding)
+
+
+def _by_place_in_block(image: View, block: Shape) -> View:
+    """Its elements in the order of the batched form."""
+    places = range(2, 2 * len(block) + 1, 2)
+    for axis, side in zip(places, block, strict=True):
+        image = image.split(axis - 1, image.shape[axis - 1] // side)
+    return image.transposed([*places, *(i for i in range(len(image.shape)) if i not in places)])
 
 
 def lower_rearranging(schedule: Schedule, node: Node) -> None:

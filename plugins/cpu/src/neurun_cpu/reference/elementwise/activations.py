@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from neurun.ir import Array, Node, NodeOf, ops, round_half_away
+from neurun.ir.fixed_functions import product, saturated
+from neurun.ir.fixed_point import Multiplier, centered, shift_right, stored
 from neurun_cpu.reference.elementwise.arithmetic import all_with_one_scale, power_of_two
 from neurun_cpu.reference.elementwise.tables import scale32, symmetric_if_wide, tabulates
-from neurun_cpu.reference.fixed_functions import product, saturated
-from neurun_cpu.reference.fixed_point import Multiplier, centered, shift_right, stored
 from neurun_cpu.reference.registry import Q8, Q16, QUANTIZED, implements
 
 

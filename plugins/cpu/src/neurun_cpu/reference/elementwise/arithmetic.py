@@ -6,15 +6,15 @@ import numpy as np
 
 from neurun import InputError
 from neurun.ir import Array, Node, NodeOf, Operand, ops
-from neurun_cpu.reference.checks import alike, all_alike, one_scale_each
-from neurun_cpu.reference.fixed_functions import bit_length, product, reciprocal
-from neurun_cpu.reference.fixed_point import (
+from neurun.ir.fixed_functions import bit_length, product, reciprocal
+from neurun.ir.fixed_point import (
     Multiplier,
     centered,
     high_product,
     shift_right,
     stored,
 )
+from neurun_cpu.reference.checks import alike, all_alike, one_scale_each
 from neurun_cpu.reference.registry import Q8, QUANTIZED, implements
 
 

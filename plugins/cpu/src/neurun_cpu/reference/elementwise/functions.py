@@ -3,6 +3,8 @@
 import numpy as np
 
 from neurun.ir import Array, Node, NodeOf, ops
+from neurun.ir.fixed_functions import inverse_sqrt
+from neurun.ir.fixed_point import INT32_MAX, Multiplier
 from neurun_cpu.reference.elementwise.tables import (
     real_function,
     sampled,
@@ -10,8 +12,6 @@ from neurun_cpu.reference.elementwise.tables import (
     symmetric_if_wide,
     tabulates,
 )
-from neurun_cpu.reference.fixed_functions import inverse_sqrt
-from neurun_cpu.reference.fixed_point import INT32_MAX, Multiplier
 from neurun_cpu.reference.registry import Q8, Q16, QUANTIZED
 
 _ROOT_BITS = 20  # of fraction in an inverse root

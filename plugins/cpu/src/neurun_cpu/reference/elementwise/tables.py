@@ -7,8 +7,8 @@ import numpy as np
 
 from neurun import InputError
 from neurun.ir import Array, Node, NodeOf, Op, Operand, ops, round_half_away
+from neurun.ir.fixed_point import centered, stored
 from neurun_cpu.reference.checks import output_like_data
-from neurun_cpu.reference.fixed_point import centered, stored
 from neurun_cpu.reference.registry import Rejection, Types, implements, per_node
 
 Rule: TypeAlias = Callable[[Any, Array], Array]

@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from neurun.ir import Activation, Array, Node, Operand, ops
-from neurun_cpu.reference.fixed_point import stored
+from neurun.ir.fixed_point import stored
 from neurun_cpu.reference.hybrid import QuantizedRows, signed
 from neurun_cpu.reference.linear.rescaling import bias_of, rescaling, sum_scales, weight_scales
 from neurun_cpu.reference.registry import FLOAT32, HYBRID, QUANTIZED, Types, unsupported_types

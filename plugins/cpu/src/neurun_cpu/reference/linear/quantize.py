@@ -3,8 +3,8 @@
 import numpy as np
 
 from neurun.ir import Array, Node, ops
+from neurun.ir.fixed_point import Multiplier, centered, stored
 from neurun_cpu.reference.checks import one_scale_each
-from neurun_cpu.reference.fixed_point import Multiplier, centered, stored
 from neurun_cpu.reference.linear.layer import LAYER_FLOATS
 from neurun_cpu.reference.registry import FLOATS, Q8, QUANTIZED, evaluates, implements
 

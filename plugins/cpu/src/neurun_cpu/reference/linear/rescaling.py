@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from neurun.ir import Array, Node, Operand, ops, round_half_away
-from neurun_cpu.reference.fixed_point import Multiplier
+from neurun.ir.fixed_point import Multiplier
 from neurun_cpu.reference.registry import per_node
 
 Rescaling: TypeAlias = Callable[[Array], Array]

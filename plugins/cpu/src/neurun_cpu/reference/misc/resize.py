@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from neurun.ir import Array, NodeOf, ops
+from neurun.ir.fixed_point import shift_right
 from neurun_cpu.reference.checks import output_like_data
-from neurun_cpu.reference.fixed_point import shift_right
 from neurun_cpu.reference.registry import ANY, FLOAT32, implements
 
 _AXES = (1, 2)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from neurun.ir import Activation, Array, NodeOf, Op, Operand, ops
-from neurun_cpu.reference.fixed_point import Multiplier
+from neurun.ir.fixed_point import Multiplier
 from neurun_cpu.reference.hybrid import hybrid_matmul, quantize_rows, signed
 from neurun_cpu.reference.products import product
 
@@ -31,15 +31,10 @@ def value_or_zero(bias: Operand | None) -> Array | int:
     return bias.constant if bias else 0
 
 
-def scale_of(operand: Operand) -> np.float32:
-    """LiteRT works out most of an integer LSTM's factors in single precision."""
-    return np.float32(operand.quantization.scale)
-
-
 def real(weights: Operand) -> Array:
     """The values of weights that a dynamic-range op applies in float."""
     values = weights.constant
-    return signed(values) * scale_of(weights) if weights.is_quantized else values
+    return signed(values) * ops.scale_of(weights) if weights.is_quantized else values
 
 
 def float_layer(weights: Sequence[Operand], asymmetric: bool) -> Layer:

@@ -2,13 +2,11 @@
 
 import numpy as np
 
-from neurun.ir import Array, Node, ops
-from neurun_cpu.reference import fixed_functions
-from neurun_cpu.reference.fixed_functions import saturated
-from neurun_cpu.reference.fixed_point import Multiplier, centered, high_product, shift_right
+from neurun.ir import Array, Node, fixed_functions, ops
+from neurun.ir.fixed_functions import saturated, table
+from neurun.ir.fixed_point import Multiplier, centered, high_product, shift_right
 from neurun_cpu.reference.products import product
 from neurun_cpu.reference.recurrent.arithmetic import logistic
-from neurun_cpu.reference.recurrent.integer_cells import integer_bits, table
 from neurun_cpu.reference.recurrent.support import typed
 from neurun_cpu.reference.registry import FLOAT32, implements, unsupported_types
 
@@ -34,7 +32,7 @@ def _reject_integer(node: Node) -> str | None:
     memory, sums = node.outputs[1], node.outputs[3]
     if reason := typed(node, quint8=[data, weights], qint32=[bias], qint16=[memory]):
         return reason
-    if abs(integer_bits(memory) - 4) >= 1e-3:
+    if abs(ops.integer_bits(memory) - 4) >= 1e-3:
         return f"the scale of its cell state {memory} must be 2**-11"
     return None if sums.dtype == np.int16 else unsupported_types(node)
 

@@ -3,22 +3,21 @@
 import numpy as np
 
 from neurun.ir import Array, NodeOf, Operand, ops, round_half_away
-from neurun_cpu.reference.fixed_functions import saturated
-from neurun_cpu.reference.fixed_point import Multiplier, shift_right
+from neurun.ir.fixed_functions import saturated, table
+from neurun.ir.fixed_point import Multiplier, shift_right
 from neurun_cpu.reference.recurrent.arithmetic import (
     Layer,
     integer_layer,
-    scale_of,
     value_or_zero,
 )
-from neurun_cpu.reference.recurrent.integer_cells import IntegerLSTM, table
+from neurun_cpu.reference.recurrent.integer_cells import IntegerLSTM
 
 
 class NarrowLSTM(IntegerLSTM):
     """It has no input gate and no peepholes, and always normalises and projects."""
 
     def __init__(self, node: NodeOf[ops.SweptLSTM], direction: ops.Direction) -> None:
-        super().__init__(node, direction)
+        super().__init__(ops.LSTMScales(node), direction)
         gates, inner = direction.gates, node.op.inner_quantizations()
 
         def through_8_bits(layer: Layer, part: str) -> Layer:
@@ -35,7 +34,7 @@ class NarrowLSTM(IntegerLSTM):
         self._data, self._recurrent = map(through_8_bits, self._products(data, recurrent, 0), parts)
         self._norms = {name: _layer_norm(g.norm, g.bias) for name, g in gates.items() if g.norm}
         (weights,), bias = filter(None, [direction.projection]), direction.projection_bias
-        factor = scale_of(weights) * 2**-15 / scale_of(self._output)
+        factor = ops.scale_of(weights) * 2**-15 / ops.scale_of(self._output)
         self._projection = integer_layer(
             [weights], 0, factor, value_or_zero(bias), Multiplier.times_wide
         )
@@ -55,7 +54,7 @@ class NarrowLSTM(IntegerLSTM):
 
 def _layer_norm(gains: Operand, bias: Operand) -> Layer:
     """To Q3."""
-    scale = scale_of(gains)
+    scale = ops.scale_of(gains)
     offsets = bias.constant.astype(np.float32) * (scale * 2**-10)
 
     def mean(x: Array) -> Array:

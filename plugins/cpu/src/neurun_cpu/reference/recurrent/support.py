@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 
 from neurun.ir import Node, NodeOf, Operand, ops
-from neurun_cpu.reference.recurrent.integer_cells import integer_bits
 from neurun_cpu.reference.registry import unsupported_types
 
 FLOAT_WEIGHTS = ("float32", "qint8", "quint8")
@@ -56,25 +55,4 @@ def reject_integer(node: NodeOf[ops.SweptLSTM]) -> str | None:
         int32=[*biases, direction.projection_bias],
     ):
         return reason
-    if any(len(x.shape) == 1 for x in recurrent):
-        return "an integer LSTM cannot have diagonal recurrent weights"
-    bits, names = integer_bits(memory), set(direction.gates)
-    if abs(bits - round(bits)) >= 1e-3 or not 0 <= round(bits) <= 6:
-        return f"the scale of its cell state {memory} must be a power of two from 2**-15 to 2**-9"
-    if not node.op.has_narrow_products:
-        needed = {"hidden", *(names if direction.normalizes else ())}
-    elif (
-        "input" in names
-        or any(peepholes)
-        or not (all(norms) and direction.projection)
-        or round(bits)
-    ):
-        return (
-            "an LSTM with 12 intermediates needs layer normalisation, a projection and a cell "
-            "state of scale 2**-15, and can have neither an input gate nor peepholes"
-        )
-    else:
-        needed = {f"{name}{part}" for name in names for part in ("", " data", " recurrent")}
-    if missing := needed - set(node.op.inner_quantizations()):
-        return f"it lacks a quantised intermediate tensor for: {', '.join(sorted(missing))}"
-    return None
+    return ops.integer_lstm_fault(node)

@@ -6,8 +6,8 @@ from typing import TypeAlias
 import numpy as np
 
 from neurun.ir import Array, NodeOf, ops
-from neurun_cpu.reference.fixed_functions import saturated
-from neurun_cpu.reference.fixed_point import Multiplier, stored
+from neurun.ir.fixed_functions import saturated
+from neurun.ir.fixed_point import Multiplier, stored
 from neurun_cpu.reference.recurrent.arithmetic import (
     activated,
     float_layer,

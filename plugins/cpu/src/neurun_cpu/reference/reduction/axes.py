@@ -4,8 +4,8 @@ import numpy as np
 
 from neurun import InputError
 from neurun.ir import Array, NodeOf, ops
+from neurun.ir.fixed_point import Multiplier, centered, stored
 from neurun_cpu.reference.checks import output_like_data
-from neurun_cpu.reference.fixed_point import Multiplier, centered, stored
 from neurun_cpu.reference.reduction.types import NATIVE_FLOATS, NUMBERS, ORDERED
 from neurun_cpu.reference.registry import BOOL, QUANTIZED, SIGNED, evaluates, implements
 

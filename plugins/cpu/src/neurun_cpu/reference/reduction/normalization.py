@@ -3,9 +3,9 @@
 import numpy as np
 
 from neurun.ir import Array, NodeOf, Sweep, ops
+from neurun.ir.fixed_functions import inverse_sqrt
+from neurun.ir.fixed_point import centered, stored
 from neurun_cpu.reference.checks import output_like_data
-from neurun_cpu.reference.fixed_functions import inverse_sqrt
-from neurun_cpu.reference.fixed_point import centered, stored
 from neurun_cpu.reference.reduction.sliding import slide
 from neurun_cpu.reference.registry import FLOAT32, Q8, implements
 

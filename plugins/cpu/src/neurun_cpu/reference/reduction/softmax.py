@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from neurun.ir import Array, NodeOf, ops
-from neurun_cpu.reference.checks import one_scale_each, output_like_data
-from neurun_cpu.reference.fixed_functions import (
+from neurun.ir.fixed_functions import (
     bit_length,
     exp_of_negative,
     fixed,
@@ -16,7 +15,8 @@ from neurun_cpu.reference.fixed_functions import (
     reciprocal,
     saturated,
 )
-from neurun_cpu.reference.fixed_point import INT32_MAX, Multiplier, shift_right, stored
+from neurun.ir.fixed_point import INT32_MAX, Multiplier, shift_right, stored
+from neurun_cpu.reference.checks import one_scale_each, output_like_data
 from neurun_cpu.reference.reduction.normalization import foreign_coding, foreign_output
 from neurun_cpu.reference.registry import FLOAT32, Q8, implements, per_node
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from neurun.ir import Array, NodeOf, ops
+from neurun.ir.fixed_functions import bit_length, saturated
+from neurun.ir.fixed_point import Multiplier
 from neurun_cpu.reference.elementwise.tables import interpolated, knots
-from neurun_cpu.reference.fixed_functions import bit_length, saturated
-from neurun_cpu.reference.fixed_point import Multiplier
 from neurun_cpu.reference.reduction.normalization import foreign_output
 from neurun_cpu.reference.reduction.softmax import gaps_below_peak
 from neurun_cpu.reference.registry import Q16, implements

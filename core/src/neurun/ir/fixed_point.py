@@ -5,7 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from neurun.ir import Activation, Array, Operand, round_half_away
+from neurun.ir.activation import Activation
+from neurun.ir.operand import Array, Operand
+from neurun.ir.quantization import round_half_away
 
 INT32_MAX = 2**31 - 1
 

@@ -4,12 +4,14 @@ Values are int64 arrays that stand for words of `width` bits. Qm means m integer
 """
 
 import math
+from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from neurun.ir import Array
-from neurun_cpu.reference.fixed_point import INT32_MAX, Multiplier, shift_right
+from neurun.ir.fixed_point import INT32_MAX, Multiplier, shift_right
+from neurun.ir.operand import Array
 
 
 def fixed(real: float, integer_bits: int = 0, width: int = 32) -> int:
@@ -74,6 +76,13 @@ def tanh(x: Array, integer_bits: int, width: int = 16) -> Array:
     powers = exp_of_negative(-np.abs(x, dtype=np.int64), integer_bits + 1, width)
     size = saturated((_two_over_one_plus(powers, width) - fixed(1, 2, width)) << 2, width)
     return np.asarray(np.sign(x) * size)
+
+
+@cache
+def table(function: Callable[[Array, int], Array], integer_bits: int) -> Array:
+    """For all words of 16 bits. The negative ones index it from its end."""
+    words = np.arange(1 << 16).astype(np.int16)
+    return function(words, integer_bits).astype(np.int32)
 
 
 def reciprocal(x: Array) -> Multiplier:
