@@ -14,7 +14,7 @@ import numpy as np
 
 from neurun.compiler.pipeline import Compiler
 from neurun.compiler.plan import Plan
-from neurun.errors import BackendError
+from neurun.errors import BackendError, Error, SettingError
 from neurun.ir import STRING, Graph, Operand, ops
 from neurun.plugin import ByteCache, CompileContext, StageGenerator, WeightStore
 from neurun.plugin.discovery import Plugins
@@ -39,8 +39,8 @@ def start_auto(settings: Settings, plugins: Plugins) -> Compiler:
         try:
             generators[name] = plugins.create_backend(name, context)
             stores[name] = context.weights
-        except BackendError as error:
-            if name in settings.selected_backends:
+        except Error as error:
+            if name in settings.selected_backends or isinstance(error, SettingError):
                 raise
             logger.info("auto passes over backend %r: %s", name, error)
             problems.append(f" ({error})")

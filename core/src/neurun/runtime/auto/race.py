@@ -18,6 +18,7 @@ logger = logging.getLogger(__name__)
 
 _TOO_QUICK = 20e-6  # seconds: less than it takes to hand work to a device and wait for it
 _PATIENCE = 0.3  # seconds to spend on a backend before it can be given up
+_CHEAP = 0.01  # seconds: a run this short is timed again however far behind it seems
 _NEAR_TIE = 1.05
 _ROUNDS = 5
 
@@ -62,7 +63,7 @@ def race(trials: Trials) -> Verdict:
             enter(f"a mix ({' > '.join(name for name, _ in groupby(mix))})", mix)
 
     for _ in range(_ROUNDS):  # in turns, so that a passing load on the machine slows all alike
-        close = [timer for timer in timers.values() if timer.seconds < 2 * best()]
+        close = [timer for timer in timers.values() if timer.seconds < max(2 * best(), _CHEAP)]
         for timer in close if len(close) > 1 else ():
             timer.burst()
     winner = next((name for name, x in timers.items() if x.seconds <= _NEAR_TIE * best()), first)
