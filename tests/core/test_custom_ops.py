@@ -29,11 +29,13 @@ def test_custom_ops_come_from_a_plugin_or_the_session(install_plugin):
     model, x = powered()
     with pytest.raises(neurun.UnsupportedError, match=r"'Power' \(op 1\).*kernels="):
         neurun.load(model)
+    with pytest.raises(neurun.UnsupportedError, match="you gave 'Powers'"):
+        neurun.load(model, kernels={"Powers": np.power})
     install_plugin("small", EXAMPLE)
     session = neurun.load(model)
     assert [p.backend for p in session.placements] == ["cpu", "custom", "cpu"]
     assert_close(session.run(x), [8 * x**3 - x])
-    own = neurun.load(model, kernels={"Power": lambda x, exponent: x * exponent})
+    own = neurun.load(model, kernels={"Power": lambda x, exponent: [x * exponent]})
     assert_close(own.run(x), [5 * x])
 
 
@@ -57,6 +59,11 @@ def test_a_function_stands_in_for_a_flex_op():
     np.testing.assert_allclose(session.run([0, 1])[0], [0, 0.8427], atol=1e-4)
 
 
+class Building(KernelBuilder):
+    def __init__(self, build):
+        self.build_kernel = lambda id, params: build(params)
+
+
 @pytest.mark.parametrize(
     ("kernel", "cause", "original"),
     [
@@ -69,7 +76,11 @@ def test_a_function_stands_in_for_a_flex_op():
         (Kernel(np.power, shapes=lambda x, exponent: x[5]), "IndexError", IndexError),
         (Kernel(np.power, shapes=lambda x, exponent: (-1, 3)), "shape rule gave", ValueError),
         (Kernel(expand=lambda g, x, exponent: g.nothing), "AttributeError", AttributeError),
-        (Kernel(expand=lambda g, x, exponent: None), "neither a kernel nor", NotImplementedError),
+        (Kernel(expand=lambda g, x, exponent: None), "has no function", NotImplementedError),
+        (Kernel(expand=lambda g, x, exponent: 3), "must return operands", TypeError),
+        (Kernel(np.power, shapes=lambda x, exponent: 6), "a tuple of sizes", TypeError),
+        (Building(lambda params: None), "not a function", TypeError),
+        (Building(lambda p: lambda: p.inputs[0].buffer + 7), "must write into", TypeError),
     ],
 )
 def test_a_faulty_kernel_is_named(kernel, cause, original):
@@ -163,5 +174,7 @@ def test_a_graph_from_python_runs_and_pickles():
     z = graph.apply(ops.Quantize(), y, like=graph.tensor(dtype="int8", quantization=coding))
     session = pickle.loads(pickle.dumps(neurun.load(graph.finish(y, z))))
     assert [array.tolist() for array in session.run(x=[[1, 2]])] == [[[5, -2]], [[13, -1]]]
+    with pytest.raises(neurun.ModelError, match=r"as in ops.Add\(\)"):
+        graph.apply(ops.Add, x, x)
     with pytest.raises(neurun.ModelError, match=r"\(Add\).*do not broadcast"):
         graph.apply(ops.Add(), x, np.ones(3, "f"))

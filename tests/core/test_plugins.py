@@ -4,9 +4,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import neurun
+from neurun.ir import ops
+from neurun.plugin import TableBackend
 from support.network import Network, classifier
 from support.oracle import assert_close, litert
 
@@ -110,12 +113,13 @@ def test_tensors_are_copied_between_memories(install_plugin, monkeypatch):
         (offering("broken", "lambda context: None"), "not a StageGenerator"),
         (offering("broken", "1"), "offer a function that makes it"),
         (offering("core", "print"), "cannot be named 'core'"),
-        (offering("broken", "print").replace("@hookimpl", ""), "offers nothing"),
+        (offering("broken", "print").replace("@hookimpl", ""), "lacks the decorator"),
+        ("x = 1", "offers nothing"),
         (offering("broken", "print").replace("()", "(version)", 1), "version"),
         ("import sys; sys.exit('no licence')", "no licence"),
         ("def broken(:", "SyntaxError"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_broken_plugin_stops_only_those_who_select_it(source, cause, install_plugin):
     install_plugin("broken", source)
@@ -125,6 +129,20 @@ def test_a_broken_plugin_stops_only_those_who_select_it(source, cause, install_p
         neurun.load(model, backends="broken,cpu")
     problems = {status.name: status.problem for status in neurun.installed_backends()}
     assert cause in problems["broken"] and problems["cpu"] is None
+
+
+@pytest.mark.parametrize(
+    ("functions", "types", "cause"),
+    [
+        ({"Add": print}, None, "key is a class"),
+        ({ops.Add(): print}, None, "key is a class"),
+        ({ops.Add: print}, ["float"], "did you mean 'float"),
+        ({ops.Add: print}, [np.float32], "is no type of a node"),
+    ],
+)
+def test_a_table_that_could_never_match(functions, types, cause):
+    with pytest.raises(neurun.BackendError, match=cause):
+        TableBackend(functions, types)
 
 
 def test_two_plugins_with_one_name(install_plugin):

@@ -1,10 +1,13 @@
 """Custom ops: finds each one's builder, and runs its kernel on the host under any backend list."""
 
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 from functools import cache
 from typing import Any, TypeVar, cast
+
+import numpy as np
 
 from neurun.compiler.subgraphs import within
 from neurun.errors import UnsupportedError, blamed_on, located
@@ -12,6 +15,7 @@ from neurun.ir import Array, Graph, Node, Operand, Shape, ShapeUnknown, ops
 from neurun.plugin import (
     CustomNode,
     ExecutionBuilder,
+    HostTensor,
     KernelBuilder,
     KernelParams,
     Region,
@@ -51,14 +55,16 @@ class SuppliedOp(ops.Custom):
         return graph
 
     def hidden_state(self) -> tuple[Array, ...]:
-        return self._ask(self.builder.initial_state, self)
+        state = self._ask(self.builder.initial_state, self)
+        return tuple(map(np.asarray, state if isinstance(state, tuple | list) else [state]))
 
     def _checked_rule(self, node: CustomNode) -> list[Shape] | None:
         if (given := self.builder.output_shapes(node)) is None:
             return None
         shapes = [tuple(map(operator.index, shape)) for shape in given]
         if len(shapes) != len(node.outputs) or any(size < 0 for shape in shapes for size in shape):
-            raise ValueError(f"its shape rule gave {shapes} for {len(node.outputs)} outputs")
+            count = f"{len(node.outputs)} outputs, counting any state"
+            raise ValueError(f"its shape rule gave {shapes} for {count}")
         return shapes
 
     def _ask(self, method: Callable[[Any], T], argument: object) -> T:
@@ -98,7 +104,9 @@ def supply_custom_ops(
 
     results = list(map(supplied, graphs))
     if missing:
-        listed = "; ".join(f"{id!r} (op {index}{_nature(id)})" for id, index in missing.items())
+        listed = "; ".join(
+            f"{id!r} (op {index}{_nature(id, own)})" for id, index in missing.items()
+        )
         functions = ", ".join(f"{id!r}: function" for id in missing)
         raise UnsupportedError(
             f"no kernel for {listed}. To supply kernels, pass kernels={{{functions}}} to load, or "
@@ -114,7 +122,9 @@ _ACCELERATORS = {
 }
 
 
-def _nature(id: str) -> str:
+def _nature(id: str, own: Iterable[str]) -> str:
+    if close := get_close_matches(id, list(own), n=1, cutoff=0.85):
+        return f": you gave {close[0]!r}"
     if id in _ACCELERATORS:
         return f": code compiled for {_ACCELERATORS[id]}; use the model from before that step"
     if id.startswith("Flex"):
@@ -137,10 +147,12 @@ class CustomKernels(StageGenerator):
             params = KernelParams(cast(CustomNode, node), *tensors)
             with blamed_on(f"building {node}"), located(node):
                 kernel = op.builder.build_kernel(op.id, params)
+                if not callable(kernel):
+                    raise TypeError(f"build_kernel returned {kernel!r}, and not a function")
 
             def run() -> None:
                 try:
-                    kernel()
+                    _require_written(kernel(), params.outputs)
                 except Exception:
                     with blamed_on(str(node)), located(node):
                         raise
@@ -148,3 +160,11 @@ class CustomKernels(StageGenerator):
             builder.append(run)
 
         return stage
+
+
+def _require_written(returned: object, outputs: Sequence[HostTensor]) -> None:
+    """A kernel that returns its result, as a plain function would, has left its output unset."""
+    for array in returned if isinstance(returned, tuple | list) else [returned]:
+        is_stray = isinstance(array, np.ndarray | np.generic) and array.size > 0
+        if is_stray and not any(np.may_share_memory(array, x.buffer) for x in outputs):
+            raise TypeError("a builder's kernel must write into its outputs, and return nothing")

@@ -72,6 +72,7 @@ class GraphBuilder:
 
         An input that is no operand becomes a constant, and None leaves an optional one out.
         """
+        _require_instance(op)
         operands = list(map(self._operand, inputs))
         if like is None and len(operands) <= op.data_input:
             raise ModelError(f"{op.name} has no input to take its output's type from")
@@ -80,6 +81,7 @@ class GraphBuilder:
 
     def apply_many(self, op: Op, *inputs: Input, like: Sequence[Operand]) -> tuple[Operand, ...]:
         """`apply`, for an op that has an output for each of `like`."""
+        _require_instance(op)
         index = len(self._nodes)
         names = [f"{op.name}_{index}" + f":{i}" * (i > 0) for i in range(len(like))]
         outputs = (
@@ -99,6 +101,11 @@ class GraphBuilder:
         if isinstance(value, Operand):
             return value
         return ABSENT if value is None else self.constant(value)
+
+
+def _require_instance(op: object) -> None:
+    if not isinstance(op, Op):
+        raise ModelError(f"{op!r} is no op; make one by calling its class, as in ops.Add()")
 
 
 def _shaped_outputs(node: Node) -> tuple[Operand, ...]:

@@ -1,5 +1,6 @@
 """Finds installed plugins. A broken one stops only the sessions that need it."""
 
+import inspect
 import logging
 import re
 from collections.abc import Mapping
@@ -73,7 +74,8 @@ class Plugins:
 
     def _why_missing(self, name: str) -> str:
         if known := {backend for plugin in self.all for backend in plugin.backends}:
-            return f"backend {name!r} is not available; {choices(name, known)}{self.failures()}"
+            others = f"{choices(name, known)}, or install a package with a 'neurun' entry point"
+            return f"backend {name!r} is not available; {others}{self.failures()}"
         return f"no backend is installed; add one with `pip install neurun-cpu`{self.failures()}"
 
 
@@ -91,8 +93,10 @@ def _load(point: EntryPoint) -> Plugin:
     manager.add_hookspecs(hooks)
     try:
         _require_this_version(point)
-        manager.register(point.load(), point.name)
-        manager.check_pending()  # or a misspelled hook would be ignored
+        module = point.load()
+        _check_hooks(manager, module)
+        manager.register(module, point.name)
+        manager.check_pending()
         backends = dict(*manager.hook.neurun_stage_generators())
         kernels = KernelRegistry(*manager.hook.neurun_kernel_builders())
         _check_offers(backends, kernels)
@@ -121,9 +125,20 @@ def _our_version() -> str:
     return version("neurun-core")
 
 
+def _check_hooks(manager: pluggy.PluginManager, module: object) -> None:
+    """pluggy passes over a function that is not marked, whatever its name."""
+    known = [name for name in vars(hooks) if name.startswith("neurun_")]
+    for name in dir(module):
+        if name.startswith("neurun_") and inspect.isroutine(getattr(module, name)):
+            if name not in known:
+                raise ValueError(f"{name!r} is an unknown hook; {choices(name, known)}")
+            if manager.parse_hookimpl_opts(module, name) is None:
+                raise ValueError(f"its hook {name} lacks the decorator @hookimpl")
+
+
 def _check_offers(backends: Mapping[str, object], kernels: Mapping[str, object]) -> None:
     if not backends and not kernels:
-        raise ValueError("it offers nothing; mark its hooks with @hookimpl")
+        raise ValueError("it offers nothing through either hook")
     for name, factory in backends.items():
         if not (isinstance(name, str) and re.fullmatch(r"[^\s,;=]+", name)) or name in RESERVED:
             raise ValueError(f"a backend cannot be named {name!r}")

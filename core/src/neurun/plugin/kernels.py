@@ -39,7 +39,7 @@ class KernelBuilder:
 
     def build_kernel(self, id: str, params: KernelParams) -> Callable[[], object]:
         """A function that reads the inputs' buffers and writes the outputs' in place."""
-        raise NotImplementedError("it has neither a kernel nor an expansion")
+        raise NotImplementedError("it has no function for a node that it does not expand")
 
     def output_shapes(self, node: CustomNode) -> list[Shape] | None:
         """The shape rule. Without one, the kernel decides the shapes that the file leaves open."""
@@ -96,15 +96,20 @@ class Kernel(KernelBuilder):
         if self._shapes is None:
             return None
         shapes = self._shapes(*(x.shape for x in node.inputs), **node.op.options)
+        if not isinstance(shapes, tuple | list):
+            raise TypeError(f"its shape rule must return a tuple of sizes, and not {shapes!r}")
         is_one = all(np.ndim(size) == 0 for size in shapes)
-        return [shapes] if is_one and node.outputs else list(shapes)
+        return [tuple(shapes)] if is_one and node.outputs else list(shapes)
 
     def expand(self, node: CustomNode) -> Graph | None:
         graph = GraphBuilder(node.inputs)
         results = self._expand(graph, *node.inputs, **node.op.options) if self._expand else None
-        if results is None:
-            return None
-        return graph.finish(*(results if isinstance(results, tuple | list) else [results]))
+        if results is None or isinstance(results, Graph):
+            return results
+        operands = results if isinstance(results, tuple | list) else [results]
+        if not all(isinstance(operand, Operand) for operand in operands):
+            raise TypeError(f"its expansion must return operands, and not {results!r}")
+        return graph.finish(*operands)
 
 
 def _argument(operand: Operand, tensor: HostTensor) -> Array | None:

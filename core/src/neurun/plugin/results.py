@@ -10,7 +10,8 @@ from neurun.ir import Array, OperandInfo
 
 def checked_results(results: Any, expected: Sequence[OperandInfo]) -> list[Array]:
     """The caller adds the op's name to the errors."""
-    several = isinstance(results, tuple) or (isinstance(results, list) and len(expected) != 1)
+    is_list = isinstance(results, list) and all(isinstance(x, np.ndarray) for x in results)
+    several = is_list or isinstance(results, tuple)
     arrays = list(map(np.asarray, results if several else [] if results is None else [results]))
     if len(arrays) != len(expected):
         raise ValueError(f"it returned {len(arrays)} arrays for {len(expected)} outputs")

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from neurun.errors import InputError, ModelError, blamed_on, located
+from neurun.errors import BackendError, InputError, ModelError, blamed_on, choices, located
 from neurun.ir import ABSENT, Array, Node, Op, Operand
 from neurun.plugin.results import checked_results
 from neurun.plugin.stage import ExecutionBuilder, Region, Stage, StageGenerator
@@ -14,11 +14,18 @@ from neurun.plugin.stage import ExecutionBuilder, Region, Stage, StageGenerator
 OpFunction: TypeAlias = Callable[..., Any]
 """`function(node, *inputs)` returns an array or a tuple of them. An absent input is None."""
 
+_INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+TYPES = [
+    *("float16", "bfloat16", "float32", "float64", "float8_e4m3fn", "float8_e5m2", "hybrid"),
+    *("bool", "complex64", "complex128", "string", *_INTEGERS, *(f"q{x}" for x in _INTEGERS)),
+]
+
 
 class TableBackend(StageGenerator):
     """Runs each node by calling the function for its op, and rejects all other ops.
 
     A dynamic node reaches its function with the run's inputs as constants, and so with real shapes.
+    A node whose outputs are empty does not reach it.
     """
 
     runs_dynamic_nodes = True
@@ -29,6 +36,12 @@ class TableBackend(StageGenerator):
         """`types` are the values of `node.type` that the functions take; by default, all."""
         self.functions = functions
         self.types = None if types is None else [types] if isinstance(types, str) else list(types)
+        for op in functions:
+            if not (isinstance(op, type) and issubclass(op, Op)):
+                raise BackendError(f"a table's key is a class, such as ops.Add, and not {op!r}")
+        for name in self.types or ():
+            if name not in TYPES:
+                raise BackendError(f"{name!r} is no type of a node; {choices(str(name), TYPES)}")
 
     def reject(self, node: Node) -> str | None:
         if type(node.op) not in self.functions:
@@ -95,4 +108,8 @@ def _checked(node: Node, function: OpFunction) -> Callable[[Sequence[Array]], li
             raise InputError(str(error)) from None
         return checked_results(function(derived, *inputs), [x.info for x in derived.outputs])
 
-    return dynamic if node.is_dynamic else static
+    if node.is_dynamic:
+        return dynamic
+    if all(info.size == 0 for info in infos):  # which few libraries can be asked for
+        return lambda inputs: [np.empty(info.shape, info.dtype) for info in infos]
+    return static

@@ -75,6 +75,8 @@ class Elu(Elementwise):
 
 @dataclass(frozen=True)
 class Gelu(Elementwise):
+    """x times the normal distribution's integral up to x, or an approximation by tanh."""
+
     builtin = "GELU"
 
     approximate: bool = False

@@ -43,7 +43,10 @@ class Convolution(Op):
 
 
 class Conv2D(Convolution):
-    """Weights are [output channels, height, width, input channels / groups]."""
+    """Inputs are (NHWC image, weights, optional bias).
+
+    Weights are [output channels, height, width, input channels / groups].
+    """
 
     builtin = "CONV_2D"
 
@@ -66,7 +69,7 @@ class Conv2D(Convolution):
 
 
 class DepthwiseConv2D(Convolution):
-    """Weights are [1, height, width, input channels * multiplier]."""
+    """Inputs are as for Conv2D. Weights are [1, height, width, input channels * multiplier]."""
 
     builtin = "DEPTHWISE_CONV_2D"
 

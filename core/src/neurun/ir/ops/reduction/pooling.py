@@ -33,6 +33,8 @@ class MaxPool2D(Pool2D):
 
 
 class AvgPool2D(Pool2D):
+    """Padding is left out of the count."""
+
     builtin = "AVERAGE_POOL_2D"
 
 
