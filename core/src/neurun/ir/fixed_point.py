@@ -32,12 +32,16 @@ class Multiplier(NamedTuple):
         raised = np.clip(values << np.clip(self.exponent, 0, 31), -INT32_MAX - 1, INT32_MAX)
         return shift_right(high_product(raised, self.mantissa), np.maximum(-self.exponent, 0))
 
-    def times_wide(self, values: Array) -> Array:
-        """Values of up to 48 bits leave room for a mantissa of only 15. Rounds once, halves up."""
+    def narrowed(self) -> tuple[Array, Array, Array]:
+        """A mantissa of 15 bits, and the shifts to the right and then to the left that follow."""
         mantissa = np.minimum((self.mantissa + 2**15) >> 16, 2**15 - 1)
         right = np.maximum(15 - self.exponent, 0, dtype=np.int64)
+        return mantissa, right, np.clip(self.exponent - 15, 0, 31)
+
+    def times_wide(self, values: Array) -> Array:
+        """Values of up to 48 bits leave room for a mantissa of only 15. Rounds once, halves up."""
+        mantissa, right, left = self.narrowed()
         scaled = (np.asarray(values, np.int64) * mantissa + (1 << right >> 1)) >> right
-        left = np.clip(self.exponent - 15, 0, 31)
         return np.asarray(np.clip(scaled, -INT32_MAX - 1, INT32_MAX) << left)
 
 

@@ -12,6 +12,7 @@ from neurun_opencl.codegen.tuning import Tuning
 from neurun_opencl.lowering import (
     custom,
     elementwise,
+    exact,
     fourier,
     layers,
     limits,
@@ -61,6 +62,7 @@ RULES: dict[type[Op], Rule] = {
     ops.UnidirectionalSequenceLSTM: Rule(
         recurrent.lower_lstm, recurrent.reject_lstm, has_epilogue=False
     ),
+    ops.SVDF: Rule(recurrent.lower_svdf, recurrent.reject_svdf, has_epilogue=False),
     ops.ComplexAbs: Rule(fourier.lower_abs, fourier.reject_part),
     ops.ComplexPart: Rule(fourier.lower_part, fourier.reject_part, has_epilogue=False),
     ops.Rfft2D: Rule(fourier.lower_rfft, fourier.reject_rfft, has_epilogue=False),
@@ -80,16 +82,27 @@ RULES: dict[type[Op], Rule] = {
     ops.Custom: Rule(custom.lower, custom.reject, has_epilogue=False),
 }
 
+# These take the place of the rules above, where `exact.applies`.
+_EXACT_RULES: dict[type[Op], Rule] = {
+    **dict.fromkeys(
+        [ops.Conv2D, ops.DepthwiseConv2D, ops.FullyConnected],
+        Rule(exact.lower_layer, exact.reject_layer, has_epilogue=False),
+    ),
+    ops.AvgPool2D: Rule(exact.lower_average_pool, exact.reject_average_pool, has_epilogue=False),
+    ops.MaxPool2D: Rule(reductions.lower_pool, exact.reject_max_pool, has_epilogue=False),
+    ops.Quantize: Rule(exact.lower_quantize, exact.reject_quantize, has_epilogue=False),
+    ops.Softmax: Rule(exact.lower_softmax, exact.reject_softmax, has_epilogue=False),
+}
+
 
 def rule_for(op: type[Op]) -> Rule | None:
     return next((RULES[base] for base in op.__mro__ if base in RULES), None)
 
 
 def rejection(node: Node) -> str | None:
-    rule = rule_for(type(node.op))
-    if rule is None:
+    if rule_for(type(node.op)) is None:
         return f"it has no {node.op.name}"
-    return limits.reject_sizes(node) or rule.reject(node)
+    return limits.reject_sizes(node) or _rule(node).reject(node)
 
 
 @np.errstate(all="ignore")  # a weight may be NaN or infinite
@@ -103,6 +116,8 @@ def lower(region: Region, tuning: Tuning, weights: WeightStore) -> list[Kernel]:
 
 
 def _rule(node: Node) -> Rule:
+    if type(node.op) in _EXACT_RULES and exact.applies(node):
+        return _EXACT_RULES[type(node.op)]
     rule = rule_for(type(node.op))
     assert rule is not None
     return rule

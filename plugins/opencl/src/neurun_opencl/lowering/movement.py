@@ -12,7 +12,12 @@ from neurun_opencl.codegen.view import View
 from neurun_opencl.kernels.elementwise import clear, elementwise
 from neurun_opencl.kernels.epilogue import Epilogue
 from neurun_opencl.kernels.lookups import gather, rearranged
-from neurun_opencl.lowering.limits import is_storable, reject_unless_constant, wrong_types
+from neurun_opencl.lowering.limits import (
+    have_type,
+    is_storable,
+    reject_unless_constant,
+    wrong_types,
+)
 from neurun_opencl.lowering.schedule import Schedule
 
 
@@ -21,7 +26,10 @@ def reject(node: Node) -> str | None:
     moved = [*node.inputs] if isinstance(op, ops.Concat | ops.Pack) else [node.data]
     if isinstance(op, ops.Spreading) and (value := node.optional_input(op.value_input)):
         moved.append(value)
-    is_movable = node.data.type == "complex64"
+    is_movable = have_type("complex64", node.data) or (
+        have_type("qint16", node.data)
+        and all(map(node.data.is_coded_like, (*moved, *node.outputs)))
+    )
     if not all(
         (is_movable or is_storable(x)) and x.type == node.data.type for x in (*moved, *node.outputs)
     ):

@@ -8,6 +8,7 @@ import numpy as np
 from neurun.ir import NodeOf, Operand, ops
 from neurun_opencl.codegen.view import View
 from neurun_opencl.kernels.lstm import Recurrence, Weights, lstm
+from neurun_opencl.kernels.svdf import svdf
 from neurun_opencl.lowering.limits import (
     MOST_ELEMENTS,
     have_type,
@@ -91,4 +92,28 @@ def _weights(schedule: Schedule, direction: ops.Direction) -> Weights:
         {name: vector(gate.peephole) for name, gate in gates.items() if gate.peephole},
         stacked(projection) if projection else None,
         vector(bias) if bias else None,
+    )
+
+
+def reject_svdf(node: NodeOf[ops.SVDF]) -> str | None:
+    (data, features, times, _, state), bias = node.inputs, node.optional_input(3)
+    fits = have_type("qint8", data, features, node.outputs[0]) and have_type("qint16", times, state)
+    if not fits or (bias and bias.dtype != np.int32):
+        return wrong_types(node)
+    if node.op.fused_activation_function not in (ops.CellActivation.NONE, ops.CellActivation.RELU):
+        return "its activation must be NONE or RELU"
+    return reject_unless_constant("weights and bias", *node.inputs[1:4])
+
+
+def lower_svdf(schedule: Schedule, node: NodeOf[ops.SVDF]) -> None:
+    """As in LiteRT, RELU is left to the output's range."""
+    (data, weights, times, _, state), bias = node.inputs, node.optional_input(3)
+    features, shape = data_products(schedule, node, [weights]), (data.shape[0], *times.shape)
+    states = [
+        schedule.reshaped(schedule.view(x), shape).as_integers for x in (state, node.outputs[1])
+    ]
+    offsets = View.of_constant(bias.constant) if bias else None
+    by_time = schedule.view(times).as_integers
+    schedule.add(
+        svdf(schedule.tuning, node, features, by_time, offsets, states, schedule.destination)
     )

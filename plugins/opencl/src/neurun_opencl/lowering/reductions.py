@@ -52,11 +52,15 @@ def lower_reduce(schedule: Schedule, node: NodeOf[ops.Reduce]) -> None:
 
 
 def reject_normalization(node: NodeOf[ops.Normalization]) -> str | None:
+    return reject_normalization_options(node) or reject_unless_real(node)
+
+
+def reject_normalization_options(node: NodeOf[ops.Normalization]) -> str | None:
     if not 0 <= getattr(node.op, "beta", 1) < math.inf:
         return "its beta must be finite, and not negative"
     if node.output.is_quantized and not node.op.has_its_coding(node):
         return "its output lacks the scale and zero point that the format fixes"
-    return reject_unless_real(node)
+    return None
 
 
 def lower_normalization(schedule: Schedule, node: Node) -> None:

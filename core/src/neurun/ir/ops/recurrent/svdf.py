@@ -25,6 +25,13 @@ class SVDF(Recurrent):
 
     rank: int = 0
 
+    def factors(self, node: Node) -> tuple[float, float]:
+        """An integer op's: from a feature's sum to the state, and from a unit's to the output."""
+        data, features, times, state, output = (
+            x.quantization.scale for x in (*node.inputs[:3], node.inputs[4], node.outputs[0])
+        )
+        return data * features / state, state * times / output
+
     def multiply_adds(self, node: Node) -> int:
         data, features, times = node.inputs[:3]
         return data.shape[0] * (features.info.size + times.info.size)

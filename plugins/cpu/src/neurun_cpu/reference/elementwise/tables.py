@@ -8,6 +8,7 @@ import numpy as np
 from neurun import InputError
 from neurun.ir import Array, Node, NodeOf, Op, Operand, ops, round_half_away
 from neurun.ir.fixed_point import centered, stored
+from neurun.ir.fixed_tables import interpolated, knots
 from neurun_cpu.reference.checks import output_like_data
 from neurun_cpu.reference.registry import Rejection, Types, implements, per_node
 
@@ -17,7 +18,6 @@ Rule: TypeAlias = Callable[[Any, Array], Array]
 Function: TypeAlias = Callable[[Array], Array]
 
 _RULES: dict[tuple[type[Op], int], Rule] = {}  # by op and bytes in a value
-_SEGMENT_BITS = 7
 
 
 def tabulates(
@@ -85,26 +85,3 @@ def sampled(function: Function, node: Node, steps: Array) -> Array:
         return round_half_away(function(steps.astype(np.float32) * source) * (1 / result))
     gain = 65536 / (result * 32767 - result * -32768)
     return interpolated(knots(function, source * -32768, source * 32767, gain), steps)
-
-
-def knots(function: Function, low: Any, high: Any, gain: Any) -> Array:
-    """gain * function(x) in 16 bits, at 513 places from `low` to `high`, in their precision.
-
-    Each is moved by half the error that a straight line would have in the middle of its segment.
-    """
-    count = 65536 >> _SEGMENT_BITS
-    step = (high - low) / count
-    places = low + np.arange(count + 1, dtype=step.dtype) * step
-    ends, middles = function(places) * gain, function(places[:-1] + step / 2) * gain
-    starts = round_half_away(ends[:-1])
-    errors = round_half_away((ends[1:] + starts.astype(step.dtype)) / 2) - round_half_away(middles)
-    moved = starts - round_half_away(np.where(np.isfinite(errors), errors, 0) / 2)
-    last = round_half_away(function(np.array([high])) * gain)
-    return np.clip(np.append(moved, last), -32768, 32767).astype(np.int64)
-
-
-def interpolated(knots: Array, x: Array) -> Array:
-    """Follows the lines between `knots`, for values of 16 bits."""
-    segment, offset = np.divmod(x + 32768, 1 << _SEGMENT_BITS)
-    rise = (knots[segment + 1] - knots[segment]) * offset
-    return np.asarray(knots[segment] + ((rise + (1 << _SEGMENT_BITS - 1)) >> _SEGMENT_BITS))

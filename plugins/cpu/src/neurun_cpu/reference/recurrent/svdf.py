@@ -68,10 +68,9 @@ def _integer_filter(node: NodeOf[ops.SVDF]) -> Filter:
     """As in LiteRT, RELU is left to the output's range, which a converter starts at 0."""
     data, weights, times, _, memory = node.inputs
     output, rank, bias = node.outputs[0], node.op.rank, value_or_zero(node.optional_input(3))
-    factor = data.quantization.scale * weights.quantization.scale / memory.quantization.scale
-    features = integer_layer([weights], data.quantization.zero_point, factor)
-    factor = memory.quantization.scale * times.quantization.scale / output.quantization.scale
-    multiplier = Multiplier.nearest(factor)
+    to_state, to_output = node.op.factors(node)
+    features = integer_layer([weights], data.quantization.zero_point, to_state)
+    multiplier = Multiplier.nearest(to_output)
     zero = memory.quantization.zero_point if memory.dtype == np.int8 else 0
 
     def run(data: Array, state: Array) -> tuple[Array, Array]:

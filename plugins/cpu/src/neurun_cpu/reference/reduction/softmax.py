@@ -1,27 +1,23 @@
 """Softmax and its logarithm, on floats and on 8 bits. Qm means m integer bits in an int32."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from neurun.ir import Array, NodeOf, ops
 from neurun.ir.fixed_functions import (
     bit_length,
-    exp_of_negative,
     fixed,
     one_over_one_plus,
     product,
     reciprocal,
     saturated,
 )
-from neurun.ir.fixed_point import INT32_MAX, Multiplier, shift_right, stored
+from neurun.ir.fixed_point import shift_right, stored
+from neurun.ir.fixed_tables import DIFFERENCE_BITS, SUM_BITS, SoftmaxTables, softmax_tables
 from neurun_cpu.reference.checks import one_scale_each, output_like_data
 from neurun_cpu.reference.reduction.normalization import foreign_coding, foreign_output
 from neurun_cpu.reference.registry import FLOAT32, Q8, implements, per_node
-
-_DIFFERENCE_BITS = 5
-_SUM_BITS = 12
 
 
 @implements(ops.Softmax, types=FLOAT32 | {"float16"}, reject=output_like_data)
@@ -66,32 +62,20 @@ def softmax_8_bits(node: NodeOf[ops.Softmax], logits: Array) -> Array:
 def log_softmax_8_bits(node: NodeOf[ops.LogSoftmax], logits: Array) -> Array:
     tables, gaps = _tables(node), gaps_below_peak(logits)
     results = tables.differences[gaps] - _log(*_sums(tables.powers[gaps]))
-    return stored(shift_right(results, 31 - _DIFFERENCE_BITS - 4), node.output)
-
-
-class _Tables(NamedTuple):
-    """By the gap below the peak. A gap too wide for Q5 counts as infinite."""
-
-    differences: Array  # Q5
-    powers: Array  # Q0
+    return stored(shift_right(results, 31 - DIFFERENCE_BITS - 4), node.output)
 
 
 @per_node
-def _tables(node: NodeOf[ops.Normalization]) -> _Tables:
+def _tables(node: NodeOf[ops.Normalization]) -> SoftmaxTables:
     beta = node.op.beta if isinstance(node.op, ops.Softmax) else 1
-    one = fixed(1, _DIFFERENCE_BITS)
-    to_q5 = Multiplier.nearest(min(beta * node.data.quantization.scale * one, INT32_MAX))
-    gaps = np.arange(256)
-    fits = gaps <= (2**_DIFFERENCE_BITS - 1) * one / 2.0**to_q5.exponent
-    differences = np.where(fits, to_q5.times(-gaps), -INT32_MAX)
-    return _Tables(differences, exp_of_negative(differences, _DIFFERENCE_BITS) * fits)
+    return softmax_tables(beta * node.data.quantization.scale)
 
 
 def _sums(powers: Array) -> tuple[Array, Array]:
     """Each row's sum and its integer bits: 12, or more where the format's Q12 would overflow."""
-    sums = shift_right(powers, _SUM_BITS).sum(-1, keepdims=True)
+    sums = shift_right(powers, SUM_BITS).sum(-1, keepdims=True)
     overflow = np.maximum(bit_length(sums) - 31, 0)
-    return sums >> overflow, _SUM_BITS + overflow
+    return sums >> overflow, SUM_BITS + overflow
 
 
 def _log(x: Array, integer_bits: Array) -> Array:
