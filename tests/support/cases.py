@@ -209,7 +209,50 @@ def random_graph(net, layers=9):
             pick(net, ["ADD", "SUB", "MUL"]), *pick(net, [(x, other), (other, x)]), activation(net)
         )
 
+    def viewed(builtin, x, shape, *steering, options=None, **fields):
+        operands = [x, *(net.constant(values, "int32") for values in steering)]
+        return net.op(builtin, operands, net.like(x, shape), options, **fields)
+
+    def transposed(x):
+        order = pick(net, [(0, 2, 1, 3), (0, 3, 2, 1), (0, 1, 3, 2)])
+        return viewed("TRANSPOSE", x, [x.shape[axis] for axis in order], order)
+
+    def sliced(x):
+        strides = [1, *(pick(net, [1, 1, 2, -1]) for _ in range(3))]
+        begin = [int(net.rng.integers(size)) * pick(net, [0, 1]) for size in x.shape]
+        shape = np.empty(x.shape)[tuple(map(slice, begin, [None] * 4, strides))].shape
+        options = {"options": "StridedSliceOptions", "endMask": 15}
+        return viewed("STRIDED_SLICE", x, shape, begin, [0] * 4, strides, **options)
+
+    def stacked(x):
+        axis, (n, h, w, c) = pick(net, [1, 3, 4]), x.shape
+        parts = [x, net.requantize(net.arithmetic("ADD", x, x), like=x)]
+        both = net.like(x, (*x.shape[:axis], 2, *x.shape[axis:]))
+        net.op("PACK", parts, both, "PackOptions", valuesCount=2, axis=axis)
+        halves = [net.like(x, (n, h, w, c)) for _ in parts]
+        net.op("UNPACK", [both], halves, "UnpackOptions", num=2, axis=axis)
+        return net.arithmetic("SUB", *halves)
+
+    def enlarged(x):
+        (n, h, w, c), stride = x.shape, 1 + (max(x.shape[1:3]) < 12)
+        shape = (n, h * stride, w * stride, c)
+        if pick(net, [True, False]):
+            return viewed("RESIZE_BILINEAR", x, shape, shape[1:3], options="ResizeBilinearOptions")
+        weights, bias = net.parameters(x, (c, *sizes(net, 2, 4, 2), c), 0)
+        inputs, strides = (
+            [net.constant(shape, "int32"), weights, x, bias],
+            {"strideH": stride, "strideW": stride},
+        )
+        return net.op(
+            "TRANSPOSE_CONV", inputs, net.result(shape), "TransposeConvOptions", **strides
+        )
+
     layer_kinds = [
+        transposed,
+        sliced,
+        stacked,
+        enlarged,
+        lambda x: net.op(pick(net, ["RELU", "HARD_SWISH"]), [x], net.result(x.shape)),
         lambda x: net.conv(x, pick(net, [x.shape[3], *CHANNELS[:11]]), **same_window()),
         lambda x: net.conv(x, x.shape[3], (1, 1)),
         lambda x: net.conv(x, x.shape[3], (1, 1), strides=sizes(net, 2, 3)),

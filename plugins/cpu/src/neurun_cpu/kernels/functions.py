@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from neurun.ir import ops
 from neurun_cpu.codegen.value import Value
 from neurun_cpu.kernels.numbers import ROUNDER
 
@@ -18,6 +19,11 @@ _ROOT_OF_HALF_BITS = int(np.float32(math.sqrt(0.5)).view(np.int32))
 def larger(a: Value, b: Value) -> Value:
     """`b` if either is NaN."""
     return a.where(a > b, b)
+
+
+def round_half_away(x: Value) -> Value:
+    """Adding a whole half would carry the float just under a half up to 1."""
+    return (x + x.like(0.5 - 2**-25).intrinsic("copysign", x)).intrinsic("trunc")
 
 
 def exp_of_negative(x: Value) -> Value:
@@ -72,6 +78,12 @@ class VectorPrimitives:
     def tanh(self, x: Value) -> Value:
         grown = self.expm1(self.minimum(self.abs(x), 10) * 2)
         return (grown / (grown + 2)).intrinsic("copysign", x)
+
+    def erfc(self, x: Value) -> Value:
+        size = self.abs(x)
+        series = _polynomial(2 / (self.minimum(size, ops.ERFC_END) + 2), ops.erfc_series()[::-1])
+        tail = series * exp_of_negative(-(size * size))
+        return (-tail + 2).where(x < 0, tail)
 
     def log(self, x: Value) -> Value:
         """n * ln(2) plus a series for what is left, which is within a root of 2 of 1."""

@@ -18,6 +18,7 @@ from neurun_cpu.codegen.index import Int, minimum, unravel
 from neurun_cpu.codegen.pointer import Pointer
 from neurun_cpu.codegen.targets import FLOAT_DOT, Dot, Target
 from neurun_cpu.codegen.value import Value
+from neurun_cpu.kernels.dynamic_range import Ranges
 from neurun_cpu.kernels.epilogue import Epilogue
 from neurun_cpu.kernels.kernel import Kernel, ceil_div, tile_start
 from neurun_cpu.kernels.tiling import choose_tile
@@ -43,7 +44,10 @@ def dot_for(target: Target, quantized: bool) -> Dot:
 
 
 class Matmul:
-    """`scales` turn each channel's sum into real numbers."""
+    """`scales` turn each channel's sum into real numbers.
+
+    So do `ranges`, for data in dynamic range. They have the output's shape, and the bias is real.
+    """
 
     def __init__(
         self,
@@ -53,9 +57,12 @@ class Matmul:
         bias: Array,
         scales: Array,
         epilogue: Epilogue,
+        ranges: Ranges | None = None,
     ) -> None:
-        self.source, *views = merge_axes([patches.first_runs, *epilogue.views], keep_last=True)
-        self.epilogue = epilogue.with_views(views)
+        views = [patches.first_runs, *epilogue.views, *(ranges or ())]
+        self.source, *views = merge_axes(views, keep_last=True)
+        self.epilogue = epilogue.with_views(views[: len(epilogue.views)])
+        self.ranges = ranges and Ranges(*views[-2:])
         self.taps = patches.taps
         self.weights = weights
         self.dot = dot_for(target, self.source.coding is not None)
@@ -74,6 +81,10 @@ class Matmul:
         cycles = max(cycles, weights.streams.buffer.nbytes / _WEIGHT_BYTES_PER_CYCLE)
         self.k = k = Kernel(target, self.bands * self.tiles, cycles)
         initial = bias - self.source.stored_zero * weights.sums
+        if ranges:
+            initial = np.zeros_like(weights.sums)
+            self.real_bias = k.per_channel(bias, self.channels, np.float32)
+            self.weight_sums = k.per_channel(weights.sums, self.channels, np.int32)
         sum_dtype = np.int32 if self.source.coding else np.float32
         self.bias = k.per_channel(initial, self.channels, sum_dtype)
         self.factors = k.per_channel(scales * epilogue.rounding.per_unit, self.channels, np.float32)
@@ -173,5 +184,10 @@ class Matmul:
         results = iter(sums)
         for place in places:
             for (start, used), factor in zip(vectors, factors, strict=True):
-                value = next(results).astype(np.float32)
-                self.epilogue.finish(k, value, factor, [*place, channel + start], used)
+                total, first = next(results), channel + start
+                if self.ranges:
+                    scale, zero = (k.at(x, place).load().broadcast(k.lanes) for x in self.ranges)
+                    total = total - zero * (self.weight_sums + first).load(k.lanes)
+                    bias = (self.real_bias + first).load(k.lanes)
+                    total, factor = total.astype(np.float32).multiply_add(scale * factor, bias), 1.0
+                self.epilogue.finish(k, total.astype(np.float32), factor, [*place, first], used)

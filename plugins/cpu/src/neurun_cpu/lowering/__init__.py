@@ -9,7 +9,7 @@ from neurun.ir import Node, Op, ops
 from neurun.plugin import Region, Strided, WeightStore, fuse, with_strided_ops
 from neurun_cpu.codegen.targets import Target
 from neurun_cpu.kernels.kernel import Kernel
-from neurun_cpu.lowering import layers, movement, reductions
+from neurun_cpu.lowering import batch_matmul, layers, movement, reductions
 from neurun_cpu.lowering.fusion import ELEMENTWISE, can_link
 from neurun_cpu.lowering.limits import in_limits, kernel_types
 from neurun_cpu.lowering.schedule import Schedule
@@ -23,7 +23,11 @@ RULES: dict[type[Op], Rule] = {
     **dict.fromkeys([ops.AvgPool2D, ops.MaxPool2D], reductions.lower_pool),
     **dict.fromkeys([ops.Mean, ops.ReduceMax, ops.ReduceMin, ops.Sum], reductions.lower_reduce),
     **dict.fromkeys([ops.View, Strided], movement.lower_strided),
+    ops.BatchMatMul: batch_matmul.lower_batch_matmul,
     ops.Concat: movement.lower_concat,
+    ops.Pack: movement.lower_concat,
+    ops.ResizeBilinear: reductions.lower_bilinear,
+    ops.TransposeConv: layers.lower_transposed,
     ops.Conv2D: layers.lower_conv,
     ops.DepthwiseConv2D: layers.lower_depthwise,
     ops.FullyConnected: layers.lower_fully_connected,

@@ -5,7 +5,13 @@ from neurun.plugin import Chain, Strided
 from neurun_cpu.kernels.epilogue import instruction_count
 
 ELEMENTWISE = (ops.Elementwise, ops.Dequantize, ops.Quantize)
-_NO_EPILOGUE = (ops.Concat, ops.Pad, ops.Reshaping, Strided)  # often they have no kernel either
+_NO_EPILOGUE = (
+    ops.Concat,
+    ops.Pack,
+    ops.Pad,
+    ops.Reshaping,
+    Strided,
+)  # often they have no kernel either
 # A kernel repeats the links for each vector of its tile, and has few registers to spare for them.
 _MAX_LINKS = 8
 _MAX_INSTRUCTIONS_IN_A_TILE = 12

@@ -56,7 +56,11 @@ def coding_of(operand: Operand) -> Coding | None:
 
 
 def margins_for(node: Node) -> list[Pair]:
-    """The padding that a node wants round its first input."""
+    """The padding that a node wants round its data."""
+    if isinstance(node.op, ops.TransposeConv):
+        parts = [[x.sweep for x in s.phases()] for s in node.op.sweeps(node, node.output.shape)]
+        pairs = [(max(0, *(s.before for s in x)), max(0, *(s.after for s in x))) for x in parts]
+        return [(0, 0), *pairs, (0, 0)]
     if not isinstance(node.op, ops.Convolution):
         return []
     rows, columns = node.op.sweeps(node)
@@ -64,9 +68,13 @@ def margins_for(node: Node) -> list[Pair]:
 
 
 def parts_of(node: Node, result: View) -> list[View]:
-    """For each data input of a Concat or Pad, the part of the result that it fills."""
+    """For each data input of a Concat, Pack or Pad, the part of the result that it fills."""
     if isinstance(node.op, ops.Pad):
         return [result.inset(node.op.amounts(node))]
+    if isinstance(node.op, ops.Pack):
+        axis = node.op.axis % len(result.shape)
+        others = [i for i in range(len(result.shape)) if i != axis]
+        return [result.sliced(axis, i, 1).transposed(others) for i in range(len(node.inputs))]
     assert isinstance(node.op, ops.Concat)
     axis, start, parts = node.op.axis, 0, []
     for operand in node.inputs:
@@ -107,6 +115,7 @@ def _choose(operand: Operand, readers: Sequence[Node], offer: View | None, targe
 def _offers(node: Node, result: View) -> dict[Operand, View]:
     if isinstance(node.op, ops.Reshaping) and result.is_dense:
         return {node.inputs[0]: result.reshaped(node.inputs[0].shape)}
-    if isinstance(node.op, ops.Concat | ops.Pad):
-        return dict(zip(node.inputs, parts_of(node, result), strict=False))
+    if isinstance(node.op, ops.Concat | ops.Pack | ops.Pad):
+        parts = zip(node.inputs, parts_of(node, result), strict=False)
+        return {operand: part for operand, part in parts if part.strides[-1:] == (1,)}
     return {}

@@ -12,6 +12,10 @@ from neurun_cpu.kernels.pooling import MAX_WINDOW
 _FLOAT, _ALL = frozenset({"float32"}), frozenset({"float32", "qint8", "quint8"})
 
 
+_LAYERS = (ops.Convolution, ops.FullyConnected, ops.TransposeConv)
+_MOST_KERNELS = 256  # for the products of one batch, or the phases of a transposed convolution
+
+
 @cache
 @np.errstate(all="ignore")  # an op's default options may make no sense
 def kernel_types(op: type[Op]) -> frozenset[str]:
@@ -23,12 +27,15 @@ def kernel_types(op: type[Op]) -> frozenset[str]:
         if instruction_count(op(), op.required_inputs) is None:
             return frozenset()
         return _ALL if op in ops.ROUNDED_FORMULAS else _FLOAT
-    return _FLOAT if issubclass(op, ops.Reduce) and op is not ops.Mean else _ALL
+    if issubclass(op, _LAYERS):
+        return _ALL | {"hybrid"}
+    only_floats = issubclass(op, ops.BatchMatMul | ops.Reduce) and op is not ops.Mean
+    return _FLOAT if only_floats else _ALL
 
 
 def in_limits(node: Node) -> bool:
     op, data = node.op, node.data
-    variadic = isinstance(op, ops.Elementwise | ops.Concat)
+    variadic = isinstance(op, ops.BatchMatMul | ops.Concat | ops.Elementwise | ops.Pack)
     if not all(map(_is_storable, (*(node.inputs if variadic else [data]), *node.outputs))):
         return False
     if node.type not in kernel_types(type(op)):
@@ -36,8 +43,10 @@ def in_limits(node: Node) -> bool:
     converts = isinstance(op, ops.Quantize | ops.Dequantize)
     if not converts and any(x.dtype != data.dtype for x in node.outputs):
         return False
-    if isinstance(op, ops.Convolution | ops.FullyConnected):
-        return _has_plain_weights(node)
+    if isinstance(op, _LAYERS):
+        return _has_plain_weights(node) and _has_plain_phases(node)
+    if isinstance(op, ops.BatchMatMul):
+        return len(node.inputs[1].shape) == 2 or math.prod(node.output.shape[:-2]) <= _MOST_KERNELS
     if isinstance(op, ops.View):
         return all(x.is_constant for i, x in enumerate(node.inputs) if i != op.data_input)
     if isinstance(op, ops.Concat):
@@ -52,14 +61,23 @@ def in_limits(node: Node) -> bool:
 
 
 def _has_plain_weights(node: Node) -> bool:
-    data, weights, bias = node.data, node.inputs[1], node.optional_input(2)
+    op, data, weights, bias = node.op, node.data, node.inputs[1], ops.bias_of(node)
     quantization = weights.info.quantization
     return (
-        all(operand.is_constant for operand in node.inputs[1:])
-        and weights.dtype == data.dtype
-        and (not bias or bias.dtype == (np.int32 if quantization else np.float32))
+        all(operand.is_constant for operand in (weights, bias) if operand)
+        and (weights.dtype == data.dtype or node.type == "hybrid")
+        and (not bias or bias.dtype == (np.int32 if data.is_quantized else np.float32))
         and (not quantization or len(set(quantization.zero_points)) == 1)
+        and not (isinstance(op, ops.FullyConnected) and (op.quant_spec or op.weights_format))
     )
+
+
+def _has_plain_phases(node: Node) -> bool:
+    if not isinstance(node.op, ops.TransposeConv):
+        return True
+    sweeps = node.op.sweeps(node, node.output.shape)
+    count = math.prod(sweep.stride for sweep in sweeps)
+    return count <= _MOST_KERNELS and all(sweep.kernel >= sweep.stride for sweep in sweeps)
 
 
 def _is_storable(operand: Operand) -> bool:

@@ -47,7 +47,7 @@ def lower_concat(schedule: Schedule, node: Node) -> None:
     kernels = []
     for operand, part in zip(node.inputs, parts_of(node, schedule.destination), strict=True):
         source = schedule.view(operand)
-        if source.coding == part.coding:
+        if source.coding == part.coding or isinstance(node.op, ops.Pack):  # it never rescales
             kernels += _move(schedule, source, part)
         else:
             kernels.append(

@@ -1,9 +1,10 @@
-"""Rules for pooling, reductions and softmax."""
+"""Rules for pooling, resizing, reductions and softmax."""
 
 import numpy as np
 
 from neurun.ir import NodeOf, Sweep, ops
 from neurun_cpu.kernels import pooling
+from neurun_cpu.kernels.resize import bilinear
 from neurun_cpu.kernels.softmax import softmax
 from neurun_cpu.lowering.schedule import Schedule
 
@@ -17,6 +18,14 @@ def lower_pool(schedule: Schedule, node: NodeOf[ops.Pool2D]) -> None:
         reducer = pooling.average_of(source.coding, signed=node.output.dtype == np.int8)
     sweeps = dict(enumerate(node.op.sweeps(node), 1))
     schedule.write(pooling.pool(schedule.target, source, sweeps, reducer, epilogue))
+
+
+def lower_bilinear(schedule: Schedule, node: NodeOf[ops.ResizeBilinear]) -> None:
+    epilogue = schedule.epilogue()
+    image = schedule.view(node.data).recoded(epilogue.rounding.coding)  # it never rescales
+    neighbours = [node.op.neighbours(node, axis) for axis in (1, 2)]
+    origin = 128 if node.output.dtype == np.int8 else 0
+    schedule.write(bilinear(schedule.target, image, neighbours, origin, epilogue))
 
 
 def lower_reduce(schedule: Schedule, node: NodeOf[ops.Reduce]) -> None:

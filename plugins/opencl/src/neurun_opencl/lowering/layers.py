@@ -15,7 +15,7 @@ from neurun_opencl.kernels.matmul import matmul
 from neurun_opencl.kernels.product import Product
 from neurun_opencl.kernels.windows import depthwise
 from neurun_opencl.lowering.limits import is_real, reject_unless_constant, wrong_types
-from neurun_opencl.lowering.operands import bias_of, centered, layer_input, packed_weights
+from neurun_opencl.lowering.operands import centered, layer_input, packed_weights
 from neurun_opencl.lowering.schedule import Schedule
 
 _MOST_PHASES = 64  # of a transposed convolution; each is a kernel
@@ -23,7 +23,7 @@ _SHALLOW = 8  # channels: too few for a CPU to look for the padding at each tap
 
 
 def reject(node: NodeOf[Any]) -> str | None:
-    op, data, weights, bias = node.op, node.data, node.inputs[1], bias_of(node)
+    op, data, weights, bias = node.op, node.data, node.inputs[1], ops.bias_of(node)
     if isinstance(op, ops.FullyConnected) and (op.weights_format or op.quant_spec):
         return "it takes no shuffled weights, and no quant_spec"
     if weights.is_quantized and weights.quantization.blocks:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from neurun.ir import Array, Node, Operand
+from neurun.ir import Array, Node, ops
 from neurun.plugin import dense_strides
 from neurun_opencl.codegen.view import Buffer, View
 from neurun_opencl.kernels.epilogue import Epilogue
@@ -16,11 +16,6 @@ from neurun_opencl.kernels.reductions import dynamic_range
 from neurun_opencl.lowering.schedule import Schedule
 
 
-def bias_of(node: Node) -> Operand | None:
-    """It follows the data and the weights."""
-    return node.optional_input(max(node.op.data_input, 1) + 1)
-
-
 def layer_input(
     schedule: Schedule, node: Node, data: View, row_axes: int, asymmetric: bool
 ) -> tuple[View, Epilogue]:
@@ -28,7 +23,7 @@ def layer_input(
 
     In dynamic range, each row of the last `row_axes` axes is quantised by itself.
     """
-    weights, bias, epilogue = node.inputs[1], bias_of(node), schedule.epilogue()
+    weights, bias, epilogue = node.inputs[1], ops.bias_of(node), schedule.epilogue()
     shape = epilogue.destination.shape
     scales = weights.quantization.arrays[0].astype(np.float64) if weights.is_quantized else None
     factors = []

@@ -8,7 +8,7 @@ import numpy as np
 
 from neurun.ir.operand import Array
 
-__all__ = ["NumpyPrimitives", "Primitives"]
+__all__ = ["ERFC_END", "NumpyPrimitives", "Primitives", "erfc_series"]
 
 V = TypeVar("V", bound="Operators")
 
@@ -70,24 +70,24 @@ class NumpyPrimitives:
     def erfc(self, x: Array) -> Array:
         """Within a part in 10**9, as far as float32 can tell the result from zero."""
         size = np.abs(x, dtype=np.float64)
-        t = 2 / (2 + np.minimum(size, _ERFC_END))
+        t = 2 / (2 + np.minimum(size, ERFC_END))
         series = np.zeros_like(t)
-        for coefficient in _erfc_series():
+        for coefficient in erfc_series():
             series *= t
             series += coefficient
         tail = series * np.exp(-size * size)
         return np.asarray(np.where(x < 0, 2 - tail, tail), x.dtype)
 
 
-_ERFC_END = 11
+ERFC_END = 11
 
 
 @cache
-def _erfc_series() -> list[float]:
+def erfc_series() -> list[float]:
     """erfc(x) * exp(x * x) is smooth in t = 2 / (2 + x). Its polynomial, highest power first."""
 
     def scaled(ts: Array) -> Array:
         return np.array([math.erfc(x) * math.exp(x * x) for x in 2 / ts - 2])
 
-    fit: Any = np.polynomial.Chebyshev.interpolate(scaled, 12, [2 / (2 + _ERFC_END), 1])
+    fit: Any = np.polynomial.Chebyshev.interpolate(scaled, 12, [2 / (2 + ERFC_END), 1])
     return list(fit.convert(kind=np.polynomial.Polynomial).coef[::-1])

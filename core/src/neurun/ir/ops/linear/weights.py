@@ -2,6 +2,7 @@
 
 from neurun.errors import ModelError
 from neurun.ir.graph import Node
+from neurun.ir.operand import Operand
 
 
 def count_units(node: Node, axis: int, bias_input: int = 2) -> int:
@@ -23,3 +24,8 @@ def count_filters(node: Node, axis: int, bias_input: int = 2) -> int:
     if node.inputs[1].info.size == 0:
         raise ModelError(f"weights {node.inputs[1]} are empty")
     return count_units(node, axis, bias_input)
+
+
+def bias_of(node: Node) -> Operand | None:
+    """A layer's bias follows its data and its weights."""
+    return node.optional_input(max(node.op.data_input, 1) + 1)

@@ -8,7 +8,7 @@ import numpy as np
 from neurun.ir import Activation, Array, Node, Operand, ops
 from neurun.ir.fixed_point import stored
 from neurun_cpu.reference.hybrid import QuantizedRows, signed
-from neurun_cpu.reference.linear.rescaling import bias_of, rescaling, sum_scales, weight_scales
+from neurun_cpu.reference.linear.rescaling import rescaling, sum_scales, weight_scales
 from neurun_cpu.reference.registry import FLOAT32, HYBRID, QUANTIZED, Types, unsupported_types
 
 LAYER_FLOATS: Types = FLOAT32 | {"float16"}
@@ -20,7 +20,7 @@ Sums: TypeAlias = Callable[[Array, Array], Array]
 
 def reject_types(node: Node) -> str | None:
     data, weights, output = node.data, node.inputs[1], node.outputs[0]
-    bias = bias_of(node)
+    bias = ops.bias_of(node)
     is_matmul = isinstance(node.op, ops.FullyConnected | ops.BatchMatMul)
     if not weights.is_quantized:
         weights_fit = weights.type in LAYER_FLOATS and not data.is_quantized

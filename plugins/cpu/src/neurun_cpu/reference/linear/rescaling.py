@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from neurun.ir import Array, Node, Operand, ops, round_half_away
+from neurun.ir import Array, Node, ops, round_half_away
 from neurun.ir.fixed_point import Multiplier
 from neurun_cpu.reference.registry import per_node
 
@@ -29,11 +29,6 @@ def rescaling(node: Node) -> Rescaling:
     return lambda sums: multiplier.times(sums.astype(np.int64))
 
 
-def bias_of(node: Node) -> Operand | None:
-    """It follows the data and the weights."""
-    return node.optional_input(max(node.op.data_input, 1) + 1)
-
-
 def sum_scales(node: Node) -> Array:
     """The real value of one unit of each channel's sum."""
     return np.multiply(node.data.quantization.scale, weight_scales(node), dtype=np.float64)
@@ -48,5 +43,5 @@ def weight_scales(node: Node) -> Array:
 def _has_int32_sums(node: Node) -> bool:
     if not isinstance(node.op, ops.Conv2D | ops.TransposeConv):
         return False
-    bias = bias_of(node)
+    bias = ops.bias_of(node)
     return bias.dtype == np.int32 if bias else node.op.quantized_bias_type == _INT32_TYPE
