@@ -18,7 +18,7 @@ class OpenCLBackend(StageGenerator):
             device.limits, os.environ.get("NEURUN_OPENCL_TILING", "").strip()
         )
         self._weights = context.weights
-        self.device = device.name
+        self.device = f"{device.name}, driver {device.driver}"
         self.tensor_builder = self._memory = DeviceMemory(device)
 
     def reject(self, node: Node) -> str | None:

@@ -23,7 +23,7 @@ class Device:
     """One for each device in a process. Its driver or pyopencl keeps built programs on disk."""
 
     def __init__(self, device: cl.Device) -> None:
-        self.name = _name(device)
+        self.name, self.driver = _name(device), device.driver_version.strip()
         self.largest_buffer = self.largest_arena = device.max_mem_alloc_size
         self.limits = Limits(
             is_cpu=bool(device.type & cl.device_type.CPU),

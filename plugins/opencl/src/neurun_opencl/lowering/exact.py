@@ -12,7 +12,7 @@ from neurun_opencl.kernels import exact
 from neurun_opencl.kernels.integers import times_double, times_wide
 from neurun_opencl.lowering.limits import have_type, reject_unless_constant, wrong_types
 from neurun_opencl.lowering.matrices import derived
-from neurun_opencl.lowering.operands import bias_of, centered
+from neurun_opencl.lowering.operands import centered
 from neurun_opencl.lowering.reductions import reject_normalization_options
 from neurun_opencl.lowering.schedule import Schedule
 
@@ -49,7 +49,7 @@ def lower_quantize(schedule: Schedule, node: Node) -> None:
 
 
 def reject_layer(node: NodeOf[Any]) -> str | None:
-    op, weights, bias = node.op, node.inputs[1], bias_of(node)
+    op, weights, bias = node.op, node.inputs[1], ops.bias_of(node)
     is_plain = not isinstance(op, ops.FullyConnected) or not (op.weights_format or op.quant_spec)
     fits = weights.type == "qint8" and not weights.quantization.blocks and is_plain
     if not fits or (bias.dtype != np.int64 if bias else isinstance(op, ops.Conv2D)):
@@ -60,7 +60,7 @@ def reject_layer(node: NodeOf[Any]) -> str | None:
 
 
 def lower_layer(schedule: Schedule, node: NodeOf[Any]) -> None:
-    op, operand, bias = node.op, node.inputs[1], bias_of(node)
+    op, operand, bias = node.op, node.inputs[1], ops.bias_of(node)
     image, destination, units = (
         schedule.view(node.data),
         schedule.destination,
