@@ -1,12 +1,13 @@
 """Times neurun beside LiteRT and OpenVINO, NumPy in to NumPy out, and prints a Markdown table.
 
     pip install ai-edge-litert openvino
-    python benchmarks/peers.py --threads 2 MODEL...
+    python benchmarks/peers.py --threads 2 [--backends opencl] MODEL...
 
 Machines are noisy, so the runtimes take turns, and only the ratios within one run mean anything.
 """
 
 import argparse
+import contextlib
 import statistics
 import sys
 import time
@@ -18,8 +19,8 @@ import numpy as np
 
 import neurun
 
-TURNS = 7
-TURN_SECONDS = 0.1
+TURNS = 5
+TURN_SECONDS = 0.08
 
 Call = Callable[[], object]
 
@@ -67,7 +68,8 @@ def openvino_call(path: Path, inputs: list[np.ndarray], threads: int) -> Call:
 def random_input(info: neurun.OperandInfo, rng: np.random.Generator) -> np.ndarray:
     if info.dtype.kind == "f":
         return rng.uniform(-1, 1, info.shape).astype(info.dtype)
-    return rng.integers(0, 256, info.shape).astype(info.dtype)
+    highest = 3 if info.dtype.itemsize >= 4 else 255  # wide integers are indices and counts
+    return rng.integers(0, highest + 1, info.shape).astype(info.dtype)
 
 
 def milliseconds(calls: list[Call]) -> list[float]:
@@ -81,16 +83,21 @@ def milliseconds(calls: list[Call]) -> list[float]:
     return [1e3 * statistics.median(medians) for medians in turns]
 
 
-def compare(path: Path, threads: int) -> float:
+def compare(path: Path, backends: str, threads: int) -> float:
     start = time.perf_counter()
-    session = neurun.load(path, threads=threads)
+    session = neurun.load(path, backends=backends, threads=threads)
     loading = time.perf_counter() - start
     rng = np.random.default_rng(0)
     inputs = [random_input(info, rng) for info in session.inputs]
-    peers = [peer(path, inputs, threads) for peer in (litert_call, openvino_call)]
+    peers = [litert_call(path, inputs, threads)]
+    with contextlib.suppress(RuntimeError):  # it reads only part of the format
+        openvino = openvino_call(path, inputs, threads)
+        openvino()
+        peers.append(openvino)
     times = milliseconds([lambda: session.run(*inputs), session.bind(inputs).run, *peers])
     ratio = min(times[2:]) / times[0]
-    cells = [path.stem, f"{loading:.2f}", *(f"{t:.3g}" for t in times), f"{ratio:.2f}"]
+    columns = [*(f"{t:.3g}" for t in times), "-"][:4]
+    cells = [path.stem, f"{loading:.2f}", *columns, f"{ratio:.2f}"]
     print(f"| {' | '.join(cells)} |", flush=True)
     return ratio
 
@@ -99,10 +106,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("models", nargs="+", type=Path)
     parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--backends", default="cpu")
     arguments = parser.parse_args()
     print("| model | load (s) | `run` (ms) | `bind` (ms) | LiteRT (ms) | OpenVINO (ms) | ratio |")
     print("|---|--:|--:|--:|--:|--:|--:|")
-    ratios = [compare(path, arguments.threads) for path in arguments.models]
+    ratios = [compare(path, arguments.backends, arguments.threads) for path in arguments.models]
     print(f"\nGeometric mean of the ratios: {statistics.geometric_mean(ratios):.2f}")
 
 
