@@ -54,6 +54,43 @@ def test_nested_loops():
     assert_like_litert(model, *feeds(net, 0, 2, 5))
 
 
+@pytest.mark.parametrize("gap", [1, 2])
+def test_a_list_that_a_loop_fills_is_static(gap):
+    """With a gap of 2 it is another computation, and must stay so."""
+    net = FlowNetwork()
+    count, rows, x = net.input([], "int32"), net.data(6, 2), net.data(2)
+
+    def body(g, i, n, rows, x):
+        def vector(first, rest):
+            return g.concat([g.reshape(first, (1,)), g.integer([rest])], 0)
+
+        head = g.op(
+            "SLICE", [rows, g.integer([0, 0]), vector(i, -1)], g.like(rows, shapeSignature=[-1, -1])
+        )
+        tail = g.op(
+            "SLICE",
+            [rows, vector(g.plus(i, gap), 0), g.integer([-1, -1])],
+            g.like(rows, shapeSignature=[-1, -1]),
+        )
+        item = g.op("EXPAND_DIMS", [x, g.integer(0)], g.like(rows, shapeSignature=[-1, -1]))
+        joined = g.op(
+            "CONCATENATION",
+            [head, item, tail],
+            g.like(rows, shapeSignature=[-1, -1]),
+            "ConcatenationOptions",
+        )
+        return [g.plus(i, 1), n, joined, g.plus(x, x)]
+
+    model = net.finish(
+        net.loop(lambda g, i, n, *_: g.less(i, n), body, [net.integer(0), count, rows, x])[2]
+    )
+    assert_like_litert(model, *feeds(net, 2, 0, 6 // gap))
+    session = neurun.load(model)
+    assert session.outputs[0].dynamic == (gap != 1)
+    with pytest.raises(neurun.InputError, match=r"op 0 \(While\)"):
+        session.run(*feeds(net, 7)[0])
+
+
 def growing():
     net = FlowNetwork()
     count, x = net.input([], "int32"), net.data(1, 4)

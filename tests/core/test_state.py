@@ -83,7 +83,7 @@ def test_a_failed_run_leaves_the_state():
     total, index = accumulate(net, net.data(2)), net.input([], "int32")
     session = neurun.load(net.finish(net.op("GATHER", [total, index], net.result([]))))
     assert session.run(ONES, 0)[0] == 1
-    with pytest.raises(neurun.InputError, match=r"\(Gather\).*9"):
+    with pytest.raises(neurun.InputError, match=r"\(Gather\).*outside"):
         session.run(ONES, 9)
     assert session.run(ONES, 1)[0] == 2
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import neurun
+from neurun.ir import GraphBuilder, ops
 from support.builder import VALID
 from support.network import DTYPES, Network, classifier
 from support.oracle import assert_close, litert
@@ -126,3 +127,15 @@ def test_a_whole_network_is_one_compiled_region(dtype):
         for line in neurun.load(classifier(dtype)[1]).explain().split("\n\n")[0].splitlines()[1:]
     ]
     assert {tuple(row[:2]) for row in rows} == {("0", "compiled")}
+
+
+@pytest.mark.parametrize("dtype", ["int32", "int64", "longlong"])
+def test_a_compiled_gather_checks_its_indices(dtype):
+    graph = GraphBuilder()
+    indices = graph.apply(ops.ReverseV2(), graph.input([2], np.dtype(dtype).name), [0])
+    session = neurun.load(graph.finish(graph.apply(ops.Gather(), np.float32([5, 6, 7]), indices)))
+    assert all(p.method.startswith("compiled") for p in session.placements)
+    for wrong in (3, -1, np.iinfo(dtype).min, np.iinfo(dtype).max):
+        with pytest.raises(neurun.InputError, match=r"op 1 \(Gather\).*axis 0, which has size 3"):
+            session.run(np.array([0, wrong], dtype))
+        assert session.run(np.array([0, 2], dtype))[0].tolist() == [7, 5]

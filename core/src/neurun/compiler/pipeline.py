@@ -14,8 +14,9 @@ from neurun.compiler.lanes import lanes_of, schedule
 from neurun.compiler.placement import Placement, place
 from neurun.compiler.plan import Plan, RunRegion, memory_of
 from neurun.compiler.regions import cut_regions
-from neurun.compiler.rewrites import rewrite
+from neurun.compiler.rewrites import rewrite, without_unused
 from neurun.compiler.state import PureGraph, Variables
+from neurun.compiler.tensor_lists import set_items
 from neurun.compiler.validation import validated
 from neurun.compiler.wide_integers import ignore_scales_of_wide_integers
 from neurun.errors import blamed_on
@@ -32,9 +33,8 @@ def prepare(
     variables, prepared = Variables(), {}
     for graph, supplied in zip(graphs, supply_custom_ops(graphs, kernels, plugins), strict=True):
         pure = variables.purified(validated(supplied))
-        prepared[graph] = replace(
-            pure, graph=fold_constants(ignore_scales_of_wide_integers(pure.graph))
-        )
+        folded = fold_constants(ignore_scales_of_wide_integers(pure.graph))
+        prepared[graph] = replace(pure, graph=without_unused(set_items(folded)))
     return prepared, variables
 
 

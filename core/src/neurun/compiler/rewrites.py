@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from neurun.compiler.subgraphs import within
 from neurun.ir import Graph, Node, Operand, ops
 
 
@@ -41,6 +42,12 @@ def _absorbing(pad: Node, reader: Node) -> Node | None:
     )
     conv = replace(conv, window=replace(conv.window, padding=padding))
     return replace(reader, op=conv, inputs=(source, *reader.inputs[1:]))
+
+
+def without_unused(graph: Graph) -> Graph:
+    """Before shapes are derived, so that an unused op cannot make a loop's dynamic."""
+    nodes = drop_unused(graph).nodes
+    return replace(graph, nodes=tuple(within(node, without_unused) for node in nodes))
 
 
 def drop_unused(graph: Graph) -> Graph:

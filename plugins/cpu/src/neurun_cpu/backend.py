@@ -42,12 +42,13 @@ class CpuBackend(StageGenerator):
         borders = (*region.inputs, *region.outputs)
 
         def stage(builder: ExecutionBuilder) -> None:
-            call = program.new_caller()
+            call, reason = program.new_caller()
             tensors = [builder.tensor(operand) for operand in borders]
 
             def run() -> None:
-                if not call(*[tensor.buffer for tensor in tensors]):
-                    raise ValueError("a tensor's buffer does not match its operand")
+                # NumPy has two equal dtypes for int64, and the entry point takes only one.
+                if not call(*[tensor.buffer.view(tensor.info.dtype) for tensor in tensors]):
+                    raise reason()
 
             builder.append(run)
             builder.offer_call(call)

@@ -14,15 +14,16 @@ CACHE_LINE = 64
 
 @dataclass(frozen=True, eq=False)
 class Buffer:
-    """A block of the arena, unless it is a constant or one of the region's borders."""
+    """A block of the arena, unless one of the other fields says what it is."""
 
     nbytes: int
     constant: Array | None = None
     border: int | None = None  # position among the region's inputs and then outputs
+    complaint: str | None = None  # a kernel sets this word to make the run fail so
 
     @property
     def in_arena(self) -> bool:
-        return self.constant is None and self.border is None
+        return self.constant is None and self.border is None and self.complaint is None
 
 
 class Coding(NamedTuple):

@@ -25,6 +25,7 @@ RULES: dict[type[Op], Rule] = {
     **dict.fromkeys([ops.View, Strided], movement.lower_strided),
     ops.BatchMatMul: batch_matmul.lower_batch_matmul,
     ops.Concat: movement.lower_concat,
+    ops.Gather: movement.lower_gather,
     ops.Pack: movement.lower_concat,
     ops.ResizeBilinear: reductions.lower_bilinear,
     ops.TransposeConv: layers.lower_transposed,

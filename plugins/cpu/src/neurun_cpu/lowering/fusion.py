@@ -7,6 +7,7 @@ from neurun_cpu.kernels.epilogue import instruction_count
 ELEMENTWISE = (ops.Elementwise, ops.Dequantize, ops.Quantize)
 _NO_EPILOGUE = (
     ops.Concat,
+    ops.Gather,
     ops.Pack,
     ops.Pad,
     ops.Reshaping,

@@ -10,7 +10,7 @@ from neurun_cpu.kernels.epilogue import instruction_count
 from neurun_cpu.kernels.pooling import MAX_WINDOW
 
 _FLOAT, _ALL = frozenset({"float32"}), frozenset({"float32", "qint8", "quint8"})
-
+_INDICES = frozenset({"int32", "int64"})  # which are only moved
 
 _LAYERS = (ops.Convolution, ops.FullyConnected, ops.TransposeConv)
 _MOST_KERNELS = 256  # for the products of one batch, or the phases of a transposed convolution
@@ -29,6 +29,8 @@ def kernel_types(op: type[Op]) -> frozenset[str]:
         return _ALL if op in ops.ROUNDED_FORMULAS else _FLOAT
     if issubclass(op, _LAYERS):
         return _ALL | {"hybrid"}
+    if issubclass(op, ops.Movement):
+        return _ALL | _INDICES
     only_floats = issubclass(op, ops.BatchMatMul | ops.Reduce) and op is not ops.Mean
     return _FLOAT if only_floats else _ALL
 
@@ -41,12 +43,14 @@ def in_limits(node: Node) -> bool:
     if node.type not in kernel_types(type(op)):
         return False
     converts = isinstance(op, ops.Quantize | ops.Dequantize)
-    if not converts and any(x.dtype != data.dtype for x in node.outputs):
+    if any(x.type in _INDICES if converts else x.dtype != data.dtype for x in node.outputs):
         return False
     if isinstance(op, _LAYERS):
         return _has_plain_weights(node) and _has_plain_phases(node)
     if isinstance(op, ops.BatchMatMul):
         return len(node.inputs[1].shape) == 2 or math.prod(node.output.shape[:-2]) <= _MOST_KERNELS
+    if isinstance(op, ops.Gather):
+        return node.inputs[1].type in _INDICES
     if isinstance(op, ops.View):
         return all(x.is_constant for i, x in enumerate(node.inputs) if i != op.data_input)
     if isinstance(op, ops.Concat):
@@ -85,4 +89,4 @@ def _is_storable(operand: Operand) -> bool:
         return False
     if operand.is_quantized:
         return operand.dtype.itemsize == 1 and not operand.quantization.per_channel
-    return bool(operand.dtype == np.float32)
+    return operand.type == "float32" or operand.type in _INDICES

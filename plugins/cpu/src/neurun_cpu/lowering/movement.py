@@ -1,16 +1,18 @@
 """Rules for elementwise chains and data movement, which often needs no kernel at all."""
 
+import math
 from dataclasses import replace
 
 from neurun.ir import Node, NodeOf, ops
 from neurun.plugin import Strided
 from neurun_cpu.kernels.elementwise import copy, elementwise
 from neurun_cpu.kernels.epilogue import Epilogue
+from neurun_cpu.kernels.gather import gather
 from neurun_cpu.kernels.kernel import Kernel
 from neurun_cpu.kernels.margins import fill_margins
 from neurun_cpu.kernels.numbers import Rounding
 from neurun_cpu.kernels.view import View
-from neurun_cpu.lowering.homes import parts_of
+from neurun_cpu.lowering.homes import Home, parts_of
 from neurun_cpu.lowering.schedule import Schedule
 
 
@@ -41,6 +43,29 @@ def lower_strided(schedule: Schedule, node: NodeOf[Strided]) -> None:
     elif source.shape != destination.shape:
         source = schedule.copied(source, source.dtype).reshaped(destination.shape)
     schedule.write(copy(schedule.target, source, destination))
+
+
+def lower_gather(schedule: Schedule, node: NodeOf[ops.Gather]) -> None:
+    (batch_axes, axis), (data, indices) = node.op.axes(node), node.inputs
+    batch, outer = math.prod(data.shape[:batch_axes]), math.prod(data.shape[batch_axes:axis])
+    rows, inner, count = (
+        data.shape[axis],
+        math.prod(data.shape[axis + 1 :]),
+        indices.info.size // batch,
+    )
+    source, picks = (
+        schedule.dense(data).reshaped((batch, outer, rows, inner)),
+        schedule.dense(indices),
+    )
+    destination = result = schedule.destination
+    if not destination.is_dense:
+        result = Home.new(destination.shape, destination.dtype, destination.coding).view
+    complaint = f"{node}: an index in {indices} is outside axis {axis}, which has size {rows}"
+    slices = result.reshaped((batch, outer, count, inner))
+    schedule.steps.append(
+        [gather(schedule.target, source, picks.reshaped((batch, count)), slices, complaint)]
+    )
+    schedule.write(*_move(schedule, result, destination))
 
 
 def lower_concat(schedule: Schedule, node: Node) -> None:

@@ -43,7 +43,7 @@ class _MethodDef(ctypes.Structure):
 
 
 def entry_point(frame: int, owner: object) -> Callable[..., bool]:
-    """`call(*inputs, *outputs)`, which is False if an argument is not exactly what the frame wants.
+    """`call(*inputs, *outputs)`, which is False if a kernel complains, or an argument is not exact.
 
     It keeps `owner` alive, and must not be called again while it runs.
     """
@@ -88,6 +88,9 @@ def _entry(pool: int) -> Routine:
             f.call("close_borders", frame, i)
             _give_bool(f, False)
 
+    complaints = f.get(f.get(frame, Frame.BASES), Base.COMPLAINTS)
+    for i in f.range(0, f.get(frame, Frame.COMPLAINT_COUNT)):
+        f.set(complaints, i, 0)
     workers = f.call("borrow_workers", f.get(frame, Frame.THREADS) - 1)
     python_thread = f.call(python_api("PyEval_SaveThread"))
     for i in f.range(0, f.get(frame, Frame.STEP_COUNT)):
@@ -97,6 +100,9 @@ def _entry(pool: int) -> Routine:
         f.release(pool, Pool.LENT, 0)
     f.call(python_api("PyEval_RestoreThread"), python_thread)
     f.call("close_borders", frame, count)
+    for i in f.range(0, f.get(frame, Frame.COMPLAINT_COUNT)):
+        with f.when(~f.get(complaints, i).equals(0)):
+            _give_bool(f, False)
     _give_bool(f, True)
     return f
 

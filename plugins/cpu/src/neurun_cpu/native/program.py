@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from neurun import InputError
 from neurun.ir import Operand
 from neurun.plugin import Lifetime, Region, aligned_empty, plan_memory
 from neurun_cpu.codegen.jit import MachineCode
@@ -26,6 +27,7 @@ class Program:
         self._tables = tables = Tables()
         self._arena = plan_memory(_lifetimes(steps))
         kernels = [kernel for step in steps for kernel in step]
+        self._complaints = [x for kernel in kernels for x, _ in kernel.arguments if x.complaint]
         names = _shared_names(kernels)
         self._code = MachineCode({name: kernel for kernel, name in names.items()}, target.features)
 
@@ -51,19 +53,28 @@ class Program:
             max(shares),
         ]
 
-    def new_caller(self) -> Callable[..., bool]:
-        """An entry point with an arena of its own."""
-        tables = Tables()
+    def new_caller(self) -> tuple[Callable[..., bool], Callable[[], Exception]]:
+        """An entry point with an arena of its own, and the reason for its last refusal."""
+        tables, words = Tables(), np.zeros(len(self._complaints), np.int64)
         arena = tables.keep(aligned_empty((self._arena.nbytes,)))
-        bases = tables.add([0, arena, *[0] * self._border_count])
+        bases = tables.add([0, arena, tables.keep(words), *[0] * self._border_count])
         views = tables.keep(np.empty(self._border_count * VIEW_BYTES, np.uint8))
-        return entry_point(tables.add([*self._shared_fields, bases, views]), owner=(self, tables))
+        frame = tables.add([*self._shared_fields, bases, views, len(words)])
+
+        def reason() -> Exception:
+            if words.any():
+                return InputError(self._complaints[int(words.argmax())].complaint)
+            return ValueError("a tensor's buffer does not match its operand")
+
+        return entry_point(frame, owner=(self, tables)), reason
 
     def _argument(self, buffer: Buffer, offset: int) -> tuple[int, int]:
         if buffer.constant is not None:
             return Base.ABSOLUTE, self._tables.keep(buffer.constant) + offset
         if buffer.border is not None:
             return Base.FIRST_BORDER + buffer.border, offset
+        if buffer.complaint:
+            return Base.COMPLAINTS, self._complaints.index(buffer) * buffer.nbytes
         return Base.ARENA, self._arena.offsets[buffer] + offset
 
     def _border(self, operand: Operand, flags: int) -> tuple[int, ...]:

@@ -43,6 +43,7 @@ class Frame(IntEnum):
     THREADS = 4
     BASES = 5  # the addresses that kernels' arguments count from
     VIEWS = 6  # room for a Py_buffer for each border
+    COMPLAINT_COUNT = 7
 
 
 class Base(IntEnum):
@@ -50,7 +51,8 @@ class Base(IntEnum):
 
     ABSOLUTE = 0  # holds 0, for constants
     ARENA = 1
-    FIRST_BORDER = 2
+    COMPLAINTS = 2  # a word for each way in which the data can be bad
+    FIRST_BORDER = 3
 
 
 class Tables:
