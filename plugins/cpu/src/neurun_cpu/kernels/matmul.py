@@ -28,7 +28,7 @@ from neurun_cpu.kernels.weights import PackedWeights
 # A band of channels has weights that stay in the L2 cache while all the pixels pass.
 _BAND_BYTES = 128 * 1024
 _WEIGHT_BYTES_PER_CYCLE = 24  # they come from beyond the L1 cache
-_BUSY_SUMS = 8  # independent additions that keep the multipliers busy
+BUSY_SUMS = 8  # independent additions that keep the multipliers busy
 
 
 @dataclass(frozen=True)
@@ -43,10 +43,18 @@ def dot_for(target: Target, quantized: bool) -> Dot:
     return target.integer_dot if quantized else FLOAT_DOT
 
 
+def broadcast_group(k: Kernel, dot: Dot, pointer: Pointer) -> Value:
+    """One group of neighbours, in every lane."""
+    if dot.group == 1:
+        return pointer.load().broadcast(k.lanes)
+    return pointer.view(np.int32).load().broadcast(k.lanes).view(dot.data)
+
+
 class Matmul:
     """`scales` turn each channel's sum into real numbers.
 
     So do `ranges`, for data in dynamic range. They have the output's shape, and the bias is real.
+    A destination of int32 gets the sums as they are.
     """
 
     def __init__(
@@ -157,7 +165,7 @@ class Matmul:
         sums = [bias + extra for extra in corrections for bias in biases] or biases * len(inputs)
         # A small tile would wait on its own additions, so successive steps go to separate sums.
         size, width = len(sums), k.lanes * dot.group
-        ways = min(max(_BUSY_SUMS // size, 1), steps)
+        ways = min(max(BUSY_SUMS // size, 1), steps)
         sums += [sums[0].like(0)] * (size * (ways - 1))
         for run, offset in self._each_run(sums):
             for first, length in k.blocks(steps, ways, sums):
@@ -165,16 +173,11 @@ class Matmul:
                     position = (run * steps + first + way) * width
                     columns = [(x + position).load(width).astype(dot.weights) for x in streams]
                     for i, pointer in enumerate(inputs):
-                        data = self._broadcast(pointer + (offset + (first + way) * dot.group))
+                        group = pointer + (offset + (first + way) * dot.group)
+                        data = broadcast_group(k, dot, group)
                         for j, column in enumerate(columns, way * size + i * len(columns)):
                             sums[j] = dot.accumulate(sums[j], data, column)
         return [reduce(add, sums[i::size]) for i in range(size)]
-
-    def _broadcast(self, pointer: Pointer) -> Value:
-        """One group of neighbours, in every lane."""
-        if self.dot.group == 1:
-            return pointer.load().broadcast(self.k.lanes)
-        return pointer.view(np.int32).load().broadcast(self.k.lanes).view(self.dot.data)
 
     def _finish(self, sums: list[Value], places: list[list[Int]], channel: Int, count: int) -> None:
         k, vectors = self.k, self.k.vectors(count)
@@ -185,6 +188,9 @@ class Matmul:
         for place in places:
             for (start, used), factor in zip(vectors, factors, strict=True):
                 total, first = next(results), channel + start
+                if (destination := self.epilogue.destination).dtype == np.int32:
+                    k.at(destination, [*place, first]).store(total.resized(used))
+                    continue
                 if self.ranges:
                     scale, zero = (k.at(x, place).load().broadcast(k.lanes) for x in self.ranges)
                     total = total - zero * (self.weight_sums + first).load(k.lanes)

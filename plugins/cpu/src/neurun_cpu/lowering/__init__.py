@@ -9,7 +9,7 @@ from neurun.ir import Node, Op, ops
 from neurun.plugin import Region, Strided, WeightStore, fuse, with_strided_ops
 from neurun_cpu.codegen.targets import Target
 from neurun_cpu.kernels.kernel import Kernel
-from neurun_cpu.lowering import batch_matmul, layers, movement, reductions
+from neurun_cpu.lowering import batch_matmul, layers, movement, recurrent, reductions
 from neurun_cpu.lowering.fusion import ELEMENTWISE, can_link
 from neurun_cpu.lowering.limits import in_limits, kernel_types
 from neurun_cpu.lowering.schedule import Schedule
@@ -35,6 +35,8 @@ RULES: dict[type[Op], Rule] = {
     ops.Pad: movement.lower_pad,
     ops.Reshaping: movement.lower_reshape,
     ops.Softmax: reductions.lower_softmax,
+    ops.SVDF: recurrent.lower_svdf,
+    ops.UnidirectionalSequenceLSTM: recurrent.lower_lstm,
 }
 
 

@@ -49,7 +49,8 @@ def outset(view: View, margins: Sequence[Pair]) -> View:
 
 
 def coding_of(operand: Operand) -> Coding | None:
-    if not operand.is_quantized:
+    """Only 8-bit tensors have one. Wider integers are kept as they are."""
+    if not operand.is_quantized or operand.dtype.itemsize > 1:
         return None
     quantization = operand.quantization
     return Coding(quantization.scale, quantization.zero_point - int(np.iinfo(operand.dtype).min))
@@ -94,6 +95,8 @@ def assign_homes(region: Region, chains: Sequence[Chain], target: Target) -> dic
         operand = chain.output
         if operand not in homes:
             homes[operand] = _choose(operand, readers[operand], offers.get(operand), target)
+        for state in chain.head.outputs[1:]:  # always dense
+            homes.setdefault(state, Home.new(state.shape, state.dtype, coding_of(state)))
         offers.update(_offers(chain.head, homes[operand].view))
     return homes
 

@@ -1,6 +1,7 @@
 """The corners of compiled ops that are left to NumPy."""
 
 import math
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -27,6 +28,8 @@ def kernel_types(op: type[Op]) -> frozenset[str]:
         if instruction_count(op(), op.required_inputs) is None:
             return frozenset()
         return _ALL if op in ops.ROUNDED_FORMULAS else _FLOAT
+    if issubclass(op, ops.Recurrent):
+        return frozenset({"qint8"} if op is ops.SVDF else {"float32", "qint8"})
     if issubclass(op, _LAYERS):
         return _ALL | {"hybrid"}
     if issubclass(op, ops.Movement):
@@ -37,6 +40,8 @@ def kernel_types(op: type[Op]) -> frozenset[str]:
 
 def in_limits(node: Node) -> bool:
     op, data = node.op, node.data
+    if isinstance(op, ops.Recurrent):
+        return node.type in kernel_types(type(op)) and _is_plain_recurrence(node)
     variadic = isinstance(op, ops.BatchMatMul | ops.Concat | ops.Elementwise | ops.Pack)
     if not all(map(_is_storable, (*(node.inputs if variadic else [data]), *node.outputs))):
         return False
@@ -74,6 +79,28 @@ def _has_plain_weights(node: Node) -> bool:
         and (not quantization or len(set(quantization.zero_points)) == 1)
         and not (isinstance(op, ops.FullyConnected) and (op.quant_spec or op.weights_format))
     )
+
+
+def _is_plain_recurrence(node: Node) -> bool:
+    if not _is_storable(node.data) or any(x.info.dynamic for x in (*node.inputs, *node.outputs)):
+        return False
+    if not isinstance(node.op, ops.SweptLSTM):
+        constant = all(x.is_constant for x in node.inputs[1:4])
+        return constant and node.inputs[4].dtype == np.int16 and _sums_fit(node.inputs[1:2])
+    (direction,) = node.op.directions(node)
+    return (
+        not direction.normalizes
+        and all(len(gate.recurrent.shape) == 2 for gate in direction.gates.values())
+        and all(x.is_constant for x in direction.parameters)
+        and _sums_fit(direction.parameters)
+    )
+
+
+def _sums_fit(parameters: Sequence[Operand]) -> bool:
+    """In an int32, of which the products and the bias may each take half."""
+    deep = any(x.dtype == np.int8 and x.shape[-1] > 2**15 for x in parameters)
+    biases = (x.constant for x in parameters if x.dtype == np.int32)
+    return not deep and all(x.min() > -(2**30) and x.max() < 2**30 for x in biases)
 
 
 def _has_plain_phases(node: Node) -> bool:

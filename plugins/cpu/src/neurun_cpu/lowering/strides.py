@@ -16,18 +16,18 @@ def hoist_strides(region: Region) -> Region:
         needs[operand].add(_NO_STRIDE)
     thinning: dict[Operand, Pair] = {}
     for node in reversed(region.nodes):
-        if len(needs[node.output]) == 1 and _can_thin(node):
+        if _can_thin(node) and len(needs[node.output]) == 1:
             (strides,) = needs[node.output]
             if strides != _NO_STRIDE:
                 thinning[node.output] = strides
         for operand in node.inputs:
-            needs[operand].add(_strides_read(node, thinning.get(node.output, _NO_STRIDE)))
+            needs[operand].add(_strides_read(node, thinning.get(node.outputs[0], _NO_STRIDE)))
 
     thinned = {operand: _thinned(operand, strides) for operand, strides in thinning.items()}
     nodes = []
     for node in region.nodes:
         op, inputs = node.op, [thinned.get(operand, operand) for operand in node.inputs]
-        strides = thinning.get(node.output, _NO_STRIDE)
+        strides = thinning.get(node.outputs[0], _NO_STRIDE)
         if isinstance(op, ops.Convolution):
             op = replace(op, window=_window(node, op, strides, node.inputs[0] in thinned))
         elif strides != _NO_STRIDE:
@@ -36,7 +36,8 @@ def hoist_strides(region: Region) -> Region:
                     inputs[i] = _thinned(operand, strides)
                     pick = ops.MaxPool2D(window=Window(strides))
                     nodes.append(Node(pick, (operand,), (inputs[i],), node.index))
-        nodes.append(Node(op, tuple(inputs), (thinned.get(node.output, node.output),), node.index))
+        outputs = tuple(thinned.get(operand, operand) for operand in node.outputs)
+        nodes.append(Node(op, tuple(inputs), outputs, node.index))
     return replace(region, nodes=tuple(nodes))
 
 
