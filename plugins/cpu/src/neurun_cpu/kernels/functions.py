@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -80,10 +81,9 @@ class VectorPrimitives:
         return (grown / (grown + 2)).intrinsic("copysign", x)
 
     def erfc(self, x: Value) -> Value:
-        size = self.abs(x)
-        series = _polynomial(2 / (self.minimum(size, ops.ERFC_END) + 2), ops.erfc_series()[::-1])
-        tail = series * exp_of_negative(-(size * size))
-        return (-tail + 2).where(x < 0, tail)
+        primitives: Any = self
+        result: Value = ops.erfc_formula(primitives, x)
+        return result
 
     def log(self, x: Value) -> Value:
         """n * ln(2) plus a series for what is left, which is within a root of 2 of 1."""

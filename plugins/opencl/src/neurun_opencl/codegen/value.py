@@ -5,9 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
+
+from neurun.ir import ops
 
 C_TYPES = {
     "int8": "char",
@@ -152,8 +154,14 @@ class Primitives:
     """`ops.Primitives`, which OpenCL C nearly has already."""
 
     abs, floor, rint, sqrt = map(_builtin, ("fabs", "floor", "rint", "sqrt"))
-    exp, expm1, log, tanh, erfc = map(_builtin, ("exp", "expm1", "log", "tanh", "erfc"))
+    exp, expm1, log, tanh = map(_builtin, ("exp", "expm1", "log", "tanh"))
     sin, cos, atan2, pow, fmod = map(_builtin, ("sin", "cos", "atan2", "pow", "fmod"))
+
+    def erfc(self, x: Value) -> Value:
+        """PoCL's own works lane by lane, which is several times slower."""
+        primitives: Any = self
+        result: Value = ops.erfc_formula(primitives, x)
+        return result
 
     def maximum(self, x: Value, y: Value | float) -> Value:
         return x.like(y).where(_or_nan(x < y, y), x)

@@ -8,7 +8,7 @@ import numpy as np
 
 from neurun.ir.operand import Array
 
-__all__ = ["ERFC_END", "NumpyPrimitives", "Primitives", "erfc_series"]
+__all__ = ["NumpyPrimitives", "Primitives", "erfc_formula"]
 
 V = TypeVar("V", bound="Operators")
 
@@ -68,26 +68,31 @@ class NumpyPrimitives:
         return np.where(condition, x, y)
 
     def erfc(self, x: Array) -> Array:
-        """Within a part in 10**9, as far as float32 can tell the result from zero."""
-        size = np.abs(x, dtype=np.float64)
-        t = 2 / (2 + np.minimum(size, ERFC_END))
-        series = np.zeros_like(t)
-        for coefficient in erfc_series():
-            series *= t
-            series += coefficient
-        tail = series * np.exp(-size * size)
-        return np.asarray(np.where(x < 0, 2 - tail, tail), x.dtype)
+        primitives: Any = self
+        wide: Any = np.asarray(x, np.float64)
+        return np.asarray(erfc_formula(primitives, wide), x.dtype)
 
 
-ERFC_END = 11
+_ERFC_END = 11
+
+
+def erfc_formula(m: Primitives[V], x: V) -> V:
+    """erfc from the other primitives: within a part in 10**9, until float32 takes it for 0."""
+    size, (highest, *middle, lowest) = m.abs(x), _erfc_series()
+    t = 2 / (m.minimum(size, _ERFC_END) + 2)
+    series = t * highest
+    for coefficient in middle:
+        series = (series + coefficient) * t
+    tail = (series + lowest) * m.exp(-(size * size))
+    return m.where(x < 0, -tail + 2, tail)
 
 
 @cache
-def erfc_series() -> list[float]:
+def _erfc_series() -> list[float]:
     """erfc(x) * exp(x * x) is smooth in t = 2 / (2 + x). Its polynomial, highest power first."""
 
     def scaled(ts: Array) -> Array:
         return np.array([math.erfc(x) * math.exp(x * x) for x in 2 / ts - 2])
 
-    fit: Any = np.polynomial.Chebyshev.interpolate(scaled, 12, [2 / (2 + ERFC_END), 1])
-    return list(fit.convert(kind=np.polynomial.Polynomial).coef[::-1])
+    fit: Any = np.polynomial.Chebyshev.interpolate(scaled, 12, [2 / (2 + _ERFC_END), 1])
+    return list(map(float, fit.convert(kind=np.polynomial.Polynomial).coef[::-1]))
