@@ -30,7 +30,8 @@ class SetItem(Op):
         graph = GraphBuilder(node.inputs)
         # The gather refuses an index out of range, which the update would clamp.
         start = graph.apply(ops.Reshape(), graph.apply(ops.Gather(), starts, index), [-1])
-        return graph.finish(graph.apply(ops.DynamicUpdateSlice(), rows, item, start))
+        update = item if len(starts) else rows  # a loop over nothing must still compile
+        return graph.finish(graph.apply(ops.DynamicUpdateSlice(), rows, update, start))
 
 
 def set_items(graph: Graph) -> Graph:
@@ -48,18 +49,24 @@ def set_items(graph: Graph) -> Graph:
             return None
         return next(iter(made_by(first, ops.Reshaping)), None)
 
+    def is_one_row(item: Operand) -> bool:
+        if expanded := made_by(item, ops.ExpandDims):
+            return _is_all(expanded[1], 0)
+        shapes = made_by(item, ops.Reshape)[1:]
+        return any(x.is_constant and x.constant.ravel()[:1].tolist() == [1] for x in shapes)
+
     def rewritten(node: Node) -> Node:
         if node.op != ops.Concat(axis=0) or len(node.inputs) != 3:
             return within(node, set_items)
         before, after = (made_by(operand, ops.Slice) for operand in node.inputs[::2])
         item = node.inputs[1]
-        if not (before and after and before[0] is after[0] and made_by(item, ops.ExpandDims)):
+        if not (before and after and before[0] is after[0] and is_one_row(item)):
             return node
         index, following = leading(before[2], rest=-1), leading(after[1], rest=0)
         terms = made_by(following, ops.Add) if following else ()
         matches = (
             any(x is index and _is_all(y, 1) for x, y in zip(terms, terms[::-1], strict=True))
-            and all(map(_is_all, (before[1], after[2], writers[item].inputs[1]), (0, -1, 0)))
+            and all(map(_is_all, (before[1], after[2]), (0, -1)))
             and all(x.is_coded_like(node.output) for x in (before[0], *node.inputs))
         )
         if not (index and matches):
