@@ -30,6 +30,44 @@ def test_a_placeholder_for_the_rank():
     assert session.run(np.ones((2, 3)))[0].tolist() == [[2, 2, 2]] * 2
 
 
+def test_a_placeholder_for_the_rank_that_the_graph_cannot_take():
+    net = Network()
+    session = neurun.load(net.finish(net.softmax(net.data(hasRank=False))))
+    assert session.run(np.ones((3, 2)))[0].tolist() == [[0.5, 0.5]] * 3
+    io = session.bind([np.ones((1, 4), "f")])
+    io.run()
+    assert io.outputs[0].buffer.tolist() == [[0.25] * 4]
+
+
+def test_a_placeholder_that_fails_only_after_a_stride():
+    net = Network()
+    x = net.data(1, 1, 1, 1, shapeSignature=[1, 1, -1, 1])
+    options = {"strideW": 4, "strideH": 1, "filterWidth": 4, "filterHeight": 1}
+    pooled = net.op("MAX_POOL_2D", [x], net.like(x), "Pool2DOptions", **options)
+    y = net.conv(pooled, 1, (1, 2), padding=VALID)
+    net.graph.tensors[y.index].shape = [1, 1, 1, 1]
+    model, audio = net.finish(y), net.rng.normal(size=(1, 1, 32, 1)).astype(np.float32)
+    assert_close(neurun.load(model).run(audio), litert(model, audio))
+
+
+def test_an_empty_placeholder_is_no_constant():
+    net = Network()
+    x = net.data(0, shapeSignature=[-1])
+    session = neurun.load(net.finish(net.op("NEG", [net.arithmetic("ADD", x, x)], net.like(x))))
+    assert session.run([1, 2])[0].tolist() == [-2, -4]
+    assert session.run(np.ones(0))[0].shape == (0,)
+
+
+def test_a_shape_from_a_segment_product_is_static():
+    net = Network()
+    x = net.data(2, 3, 4)
+    sizes = net.op("SHAPE", [x], net.tensor([3], "int32"))
+    inputs = [sizes, net.constant([0, 0, 1], "int32"), net.constant(2, "int32")]
+    shape = net.op("UNSORTED_SEGMENT_PROD", inputs, net.tensor([2], "int32"))
+    (output,) = neurun.load(net.finish(net.op("RESHAPE", [x, shape], net.like(x)))).outputs
+    assert (output.shape, output.dynamic) == ((6, 4), False)
+
+
 def test_elementwise_ops_take_any_rank():
     net = Network()
     model = net.finish(net.arithmetic("ADD", net.data(2, 3), net.fixed(3)))

@@ -249,3 +249,34 @@ def test_a_resource_of_the_wrong_kind_or_type():
     net.assign(net.variable("v"), net.data(2))
     with pytest.raises(neurun.ModelError, match="share a variable, but no type"):
         neurun.load(net.finish(net.read(net.variable("v"), net.tensor([2], "int32"))))
+
+
+def test_a_bound_buffer_is_a_capacity_for_state_that_grows():
+    net = FlowNetwork()
+    start_at(net, [7])
+    handle = net.variable("total")
+    past, joined = (net.tensor([1], shapeSignature=[-1]) for _ in range(2))
+    net.op("READ_VARIABLE", [handle], past)
+    net.op("CONCATENATION", [past, net.data(2)], joined, "ConcatenationOptions")
+    net.assign(handle, joined)
+    io = neurun.load(net.finish(joined)).bind([ONES], [np.zeros(6, np.float32)])
+    for expected in ([7, 1, 1], [7, 1, 1, 1, 1]):
+        io.run()
+        assert io.outputs[0].buffer.tolist() == expected
+    with pytest.raises(neurun.InputError, match="does not fit its buffer"):
+        io.run()
+
+
+def test_a_variable_that_has_no_shape_until_a_signature_sets_it():
+    net = FlowNetwork()
+    x = net.data(2)
+    past = net.op("READ_VARIABLE", [net.variable("past")], net.tensor([], hasRank=False))
+    joined = net.op("CONCATENATION", [past, x], net.like(x), "ConcatenationOptions")
+    setter = net.subgraph()
+    value = setter.input([1])
+    setter.assign(setter.variable("past"), value)
+    setter.returns(value)
+    setter.signature({"value": value}, {"value": value}, "set")
+    session = neurun.load(net.finish(joined))
+    session.signatures["set"].run([7])
+    assert session.run(ONES)[0].tolist() == [7, 1, 1]

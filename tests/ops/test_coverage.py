@@ -4,6 +4,7 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
+import neurun
 from neurun.ir import ops
 from support.builder import ModelBuilder
 from support.oracle import assert_like_litert
@@ -36,3 +37,13 @@ def test_a_scale_on_wide_integers_is_ignored():
     sums = b.op("SUM", [total, b.constant([1], "int32")], b.like(total, [2]), "ReducerOptions")
     feed = [np.arange(6, dtype="int32").reshape(2, 3), np.array([7, -9, 4], "int32")]
     assert_like_litert(b.finish(total, sums, b.op("LESS", [x, y], b.tensor([2, 3], bool))), feed)
+
+
+def test_int16_zeros_with_a_scale_of_zero():
+    b = ModelBuilder()
+    x, shape = b.input([2], "int16", 0.5), b.input([1], "int32")
+    zeros = b.op("FILL", [shape, b.constant(0, "int16", scale=0.0)], b.tensor([2], "int16", 0.0))
+    total = b.op("ADD", [x, zeros], b.tensor([2], "int16", 0.25), "AddOptions", potScaleInt16=False)
+    product = b.op("MUL", [x, zeros], b.like(x), "MulOptions")
+    results = neurun.load(b.finish(total, product)).run([3, -700], [2])
+    assert [x.tolist() for x in results] == [[6, -1400], [0, 0]]

@@ -66,7 +66,7 @@ class ModelBuilder:
             schema.TensorType, "STRING" if dtype.kind == "O" else dtype.name.upper()
         )
         assert set(fields) <= set(vars(tensor))
-        vars(tensor).update(fields)
+        vars(tensor).update({"hasRank": True, **fields})
         if scale is not None:
             tensor.quantization = schema.QuantizationParametersT()
             tensor.quantization.scale = np.ravel(scale).tolist()

@@ -15,10 +15,11 @@ from neurun.errors import ModelError, UnsupportedError, located
 from neurun.ir import STRING, Array, Graph, Node, Operand, OperandInfo, ops
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Variable:
     info: OperandInfo
     initial: Callable[[], Array]
+    is_open: bool = False  # the file leaves its shape open, so runs may change that
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +49,7 @@ class Variables:
         variable = self.by_key[key]
         if variable.info.dtype != like.dtype:
             raise ModelError(f"tensors {variable.info} and {like} share a variable, but no type")
+        variable.is_open |= bool(like.info.open_axes) or like.info.open_rank
         return variable
 
 

@@ -30,6 +30,7 @@ class OperandInfo:
     open_axes: tuple[int, ...] = ()  # where the file's size is only a placeholder
     dynamic: bool = False  # only a run decides the shape, and `shape` is a placeholder
     variable: bool = False  # keeps its value from run to run
+    open_rank: bool = False  # the file records a scalar, which may be only a placeholder
 
     @property
     def size(self) -> int:

@@ -20,6 +20,7 @@ class Entry(Specializations):
     def __init__(self, compiler: Compiler, pure: PureGraph, state: Sequence[Shape]) -> None:
         super().__init__(compiler, pure.graph, trusted=MAX_SHAPES)
         self.reads, self.writes = pure.reads, pure.writes
+        self.has_open_state = any(variable.is_open for variable in pure.reads)
         inputs = pure.graph.inputs
         self._infos = [operand.info for operand in inputs[: len(inputs) - len(state)]]
         self._recorded_shapes = (*(info.shape for info in self._infos), *state)
@@ -37,7 +38,9 @@ class Entry(Specializations):
         return super().get(shapes, settled)
 
     def _is_due_to_placeholders(self, error: ModelError) -> bool:
-        """Whether other sizes in their place change the complaint."""
+        """Whether the file leaves more open than a batch, or other sizes change the complaint."""
+        if self.has_open_state or any(map(_is_open_beyond_batch, self._infos)):
+            return True
         others = [*map(_with_other_sizes, self._infos), *self._recorded_shapes[len(self._infos) :]]
         if tuple(others) == self._recorded_shapes:
             return False
@@ -59,6 +62,7 @@ class Entry(Specializations):
         pairs = list(zip(self._infos, shapes, strict=False))
         changed = [(info, shape) for info, shape in pairs if shape != info.shape] or pairs
         complaint = "; ".join(f"input {x} cannot have shape {list(s)}" for x, s in changed)
+        complaint = complaint or "the state does not suit the graph"
         if any(len(shape) != len(x.shape) and self._needs_its_rank(x) for x, shape in changed):
             raise InputError(f"{complaint}: the number of axes differs")
         try:
@@ -69,6 +73,10 @@ class Entry(Specializations):
         if any(_spills(*change, *plans) for change in changed):
             raise InputError(f"{complaint}: the model would take one image for several; resize it")
         return executable
+
+
+def _is_open_beyond_batch(info: OperandInfo) -> bool:
+    return info.open_rank or any(axis > 0 for axis in info.open_axes)
 
 
 def _with_other_sizes(info: OperandInfo) -> Shape:

@@ -36,7 +36,7 @@ class Runner:
         self._queue = state.queue if self._has_state else RunQueue(width)
         inputs, outputs = ([x.info for x in xs] for xs in (graph.inputs, graph.outputs))
         if entry.recorded:
-            outputs = _derived(outputs, entry.recorded)
+            outputs = _derived(outputs, entry.recorded, entry.has_open_state)
         self._input_ports = Ports("input", inputs, signature.inputs, rename)
         self._output_ports = Ports("output", outputs, signature.outputs, rename)
         self.inputs, self.outputs = self._input_ports.infos, self._output_ports.infos
@@ -110,7 +110,7 @@ class Runner:
     def _binding(self, shapes: Sequence[Shape]) -> Binding:
         state = [self._state.values[variable].shape for variable in self._entry.reads]
         executable = self._entry.get((*shapes, *state), settled=True)
-        infos = _derived(self.outputs, executable)
+        infos = _derived(self.outputs, executable, self._entry.has_open_state)
         if self._has_state:
             return Binding(infos, None, self._run_in_turn)
 
@@ -138,14 +138,18 @@ class Runner:
         return self._entry.latest
 
 
-def _derived(outputs: Sequence[OperandInfo], executable: Executable) -> list[OperandInfo]:
+def _derived(
+    outputs: Sequence[OperandInfo], executable: Executable, has_open_state: bool
+) -> list[OperandInfo]:
     """With the shapes that the plan gives them, or marked as dynamic."""
     plan = executable.plan
     known = {x: x.shape for x in plan.results if not x.info.dynamic}
     results = plan.rest.outputs if plan.rest else plan.results
     shapes = [x.shape if x.is_constant else known.get(x) for x in results]
     return [
-        replace(info, shape=info.shape if shape is None else shape, dynamic=shape is None)
+        replace(info, dynamic=True)
+        if shape is None or (has_open_state and info.open_axes)
+        else replace(info, shape=shape, dynamic=False)
         for info, shape in zip(outputs, shapes, strict=False)
     ]
 

@@ -44,7 +44,8 @@ class UserTensor:
         if self._writable and not array.flags.writeable:
             raise InputError(f"the buffer for output {info} is read-only")
         shaped = array
-        if array.ndim != len(info.shape) and not info.dynamic:
+        has_own_rank = info.dynamic or (not self._writable and info.size == 1 != array.size)
+        if array.ndim != len(info.shape) and not has_own_rank:
             if array.shape != (info.size,):
                 raise InputError(f"{info} cannot be bound to a buffer of shape {list(array.shape)}")
             shaped = array.reshape(self._layout.arrange(info.shape))

@@ -51,13 +51,21 @@ class Reader:
         return self._graphs[index]
 
     def read_graph(self, subgraph: Any) -> Graph:
+        operators = list(map(subgraph.Operators, range(subgraph.OperatorsLength())))
+
+        @cache
+        def written() -> set[int]:
+            results = (i for operator in operators for i in numbers(operator, "Outputs"))
+            return {*numbers(subgraph, "Inputs"), *results}
+
         @cache
         def operand(index: int) -> Operand:
-            return self.read_operand(subgraph, item(subgraph, "Tensors", index))
+            found = self.read_operand(subgraph, item(subgraph, "Tensors", index))
+            # Only its use tells an empty constant from a tensor that other inputs would fill.
+            return Operand(found.info) if found.info.size == 0 and index in written() else found
 
         nodes = []
-        for index in range(subgraph.OperatorsLength()):
-            operator = subgraph.Operators(index)
+        for index, operator in enumerate(operators):
             builtin = self.op_name(item(self.root, "OperatorCodes", operator.OpcodeIndex()))
             with located(f"op {index} ({builtin})"):
                 inputs = tuple(

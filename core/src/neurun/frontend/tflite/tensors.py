@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from flatbuffers.number_types import Uint32Flags
+from tflite import TensorType
 
 from neurun.errors import ModelError, UnsupportedError
 from neurun.frontend.tflite.quantization import read_affine, read_quantization
@@ -15,6 +16,7 @@ from neurun.ir import Array, Operand, OperandInfo, Quantization
 
 MAX_RANK = 16
 _EXTERNAL_BUFFER_SLOT = 24
+_NEGLIGIBLE_SCALE = 2.0**-40
 
 
 def read_operand(data: bytes, model: Any, subgraph: Any, tensor: Any) -> Operand:
@@ -23,9 +25,22 @@ def read_operand(data: bytes, model: Any, subgraph: Any, tensor: Any) -> Operand
 
     plain, bits = _unquantized(data, model, tensor)
     quantization = read_quantization(tensor.Quantization(), plain.info, bits, parameters)
+    if quantization is None and _is_all_zeros(subgraph, tensor):
+        quantization = Quantization((_NEGLIGIBLE_SCALE,), (0,))
     if quantization is None:
         return plain
     return Operand(replace(plain.info, quantization=quantization), plain.value)
+
+
+def _is_all_zeros(subgraph: Any, tensor: Any) -> bool:
+    """Among quantised int16 tensors, a scale of 0 is for one that calibration found to be zeros."""
+
+    def scales(tensor: Any) -> tuple[float, ...]:
+        table = tensor.Type() == TensorType.INT16 and tensor.Quantization()
+        return numbers(table, "Scale") if table else ()
+
+    others = map(subgraph.Tensors, range(subgraph.TensorsLength()))
+    return scales(tensor) == (0,) and any(any(scales(other)) for other in others)
 
 
 def read_intermediate(tensor: Any) -> Quantization | None:
@@ -46,7 +61,10 @@ def _unquantized(data: bytes, model: Any, tensor: Any) -> tuple[Operand, int | N
         )
     signature = numbers(tensor, "ShapeSignature")[: len(shape)]
     open_axes = tuple(axis for axis, size in enumerate(signature) if size == -1)
-    info = OperandInfo(name, shape, dtype, open_axes=open_axes, variable=tensor.IsVariable())
+    open_rank = not (shape or tensor.HasRank())
+    info = OperandInfo(
+        name, shape, dtype, open_axes=open_axes, variable=tensor.IsVariable(), open_rank=open_rank
+    )
     raw = buffer_bytes(data, item(model, "Buffers", tensor.Buffer()))
     value: Array | None
     if sparsity := tensor.Sparsity():

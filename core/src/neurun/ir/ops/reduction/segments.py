@@ -4,9 +4,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from neurun.errors import ModelError
+from neurun.errors import InputError, ModelError
 from neurun.ir.graph import Node, Op
-from neurun.ir.operand import Shape
+from neurun.ir.operand import Array, Shape
 from neurun.ir.ops.checks import known, require_dtype, require_rank, require_same_dtype, sizes
 from neurun.ir.ops.reduction.reducer import Reducer
 
@@ -27,6 +27,21 @@ class SegmentReduce(Op):
         if data.shape[: len(ids.shape)] != ids.shape:
             raise ModelError(f"the shape of tensor {data} must begin with that of tensor {ids}")
         return [(self.segment_count(node), *data.shape[len(ids.shape) :])]
+
+    def can_evaluate(self, node: Node) -> bool:
+        """The converter computes the shapes for an einsum with these ops."""
+        return node.data.dtype.kind in "iuf" and not (
+            node.data.is_quantized or node.output.is_quantized
+        )
+
+    def evaluate(self, node: Node, *inputs: Array) -> Array:
+        (data, ids), shape = inputs[:2], node.output.shape
+        if (highest := ids.max(initial=-1)) >= shape[0]:
+            raise InputError(f"segment id {highest} is outside its {shape[0]} segments")
+        results = np.full(shape, self.reducer.of_nothing(data.dtype))
+        kept = ids >= 0
+        self.reducer.ufunc.at(results, ids[kept], data[kept])
+        return results
 
 
 class UnsortedSegmentSum(SegmentReduce):
