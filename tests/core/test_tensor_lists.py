@@ -50,7 +50,7 @@ def test_slices_that_change_the_length_are_left_alone(rows, step):
 
 def test_an_index_past_the_end():
     net, model = collecting()
-    with pytest.raises(neurun.InputError, match="index 5 is outside"):
+    with pytest.raises(neurun.InputError, match="outside axis 0, which has size 5"):
         neurun.load(model).run(*feed(net, 6))
 
 
