@@ -55,7 +55,8 @@ def test_nested_loops():
 
 
 @pytest.mark.parametrize("gap", [1, 2])
-def test_a_list_that_a_loop_fills_is_static(gap):
+@pytest.mark.parametrize(("lift", "how"), [("EXPAND_DIMS", 0), ("RESHAPE", [1, 2])])
+def test_a_list_that_a_loop_fills_is_static(gap, lift, how):
     """With a gap of 2 it is another computation, and must stay so."""
     net = FlowNetwork()
     count, rows, x = net.input([], "int32"), net.data(6, 2), net.data(2)
@@ -72,7 +73,7 @@ def test_a_list_that_a_loop_fills_is_static(gap):
             [rows, vector(g.plus(i, gap), 0), g.integer([-1, -1])],
             g.like(rows, shapeSignature=[-1, -1]),
         )
-        item = g.op("EXPAND_DIMS", [x, g.integer(0)], g.like(rows, shapeSignature=[-1, -1]))
+        item = g.op(lift, [x, g.integer(how)], g.like(rows, shapeSignature=[-1, -1]))
         joined = g.op(
             "CONCATENATION",
             [head, item, tail],
@@ -89,6 +90,7 @@ def test_a_list_that_a_loop_fills_is_static(gap):
     assert session.outputs[0].dynamic == (gap != 1)
     with pytest.raises(neurun.InputError, match=r"op 0 \(While\)"):
         session.run(*feeds(net, 7)[0])
+    assert session.run(0, np.ones((0, 2)), np.ones(2))[0].shape == (0, 2)
 
 
 def growing():
