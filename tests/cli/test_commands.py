@@ -54,6 +54,13 @@ def test_demo():
     assert litert((FOLDER / "digits.tflite").read_bytes(), image[None, :, :, None])[0].argmax() == 3
 
 
+def test_strings_are_shown_escaped_and_saved_without_pickle():
+    identity((2,), object)
+    np.save("words.npy", np.array(["n\u00e9", "\x1b[2J"]))
+    assert "'n\u00e9', '\\x1b[2J'" in neurun("run model.tflite words.npy -o out.npy")
+    assert np.load("out.npy").tolist() == ["n\u00e9".encode(), b"\x1b[2J"]
+
+
 def test_backends(install_plugin):
     install_plugin("broken", "import a_missing_driver")
     rows = {line.split()[0]: line for line in neurun("backends").splitlines() if line}

@@ -38,15 +38,20 @@ def save_outputs(path: Path, infos: Sequence[OperandInfo], arrays: Sequence[Arra
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("wb") as file:
             if path.suffix.lower() == ".npy":
-                np.save(file, arrays[0])
+                np.save(file, _portable(arrays[0]))
                 return
             # np.savez would take an output called "file" for its own argument.
             with zipfile.ZipFile(file, "w") as archive:
                 for name, array in zip(_keys(infos), arrays, strict=True):
                     with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                        np.save(member, array)
+                        np.save(member, _portable(array))
     except OSError as error:
         raise FileError(f"cannot write {str(path)!r}: {error.strerror}") from error
+
+
+def _portable(array: Array) -> Array:
+    """NumPy would pickle strings, and forget what bfloat16 and float8 are."""
+    return array.astype({"O": "S", "V": "float32"}.get(array.dtype.kind, array.dtype), copy=False)
 
 
 def _keys(infos: Sequence[OperandInfo]) -> list[str]:

@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from neurun.compiler.borders import add_transfers, plan_arenas
-from neurun.compiler.custom import CustomKernels, supply_custom_ops
+from neurun.compiler.custom import supply_custom_ops
 from neurun.compiler.folding import fold_constants
+from neurun.compiler.host_kernels import CustomKernels
 from neurun.compiler.inference import specialize
 from neurun.compiler.lanes import lanes_of, schedule
 from neurun.compiler.placement import Placement, place

@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 
 from neurun.errors import ModelError, UnsupportedError, located
-from neurun.ir import STRING, Array, Graph, Node, Operand, OperandInfo, ops
+from neurun.ir import STRING, Array, Graph, Node, Op, Operand, OperandInfo, ops
 
 
 @dataclass(eq=False)
@@ -63,6 +63,10 @@ def _first_value(operand: Operand) -> Array:
     return (
         np.full(shape, b"", STRING) if operand.dtype == STRING else np.zeros(shape, operand.dtype)
     )
+
+
+def _hidden_value(op: Op, position: int) -> Array:
+    return op.hidden_state()[position]
 
 
 _TABLE = Operand(OperandInfo("table", (), STRING))
@@ -120,7 +124,7 @@ class _Walk:
         updated = [i for i in op.state_inputs if node.optional_input(i)]
         for i, array in enumerate(op.hidden_state()):
             like = Operand(OperandInfo(f"state of {node}", array.shape, array.dtype))
-            hidden = self._variables.get((node, i), like, lambda i=i: op.hidden_state()[i])  # type: ignore[misc]
+            hidden = self._variables.get((node, i), like, partial(_hidden_value, op, i))
             updated.append(len(inputs))
             owners.append(hidden)
             inputs.append(self._latest(hidden))
