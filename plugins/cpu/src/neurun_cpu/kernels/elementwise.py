@@ -1,11 +1,12 @@
 """Kernels that visit each element once: chains of elementwise ops, and strided copies."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from neurun.plugin import merge_axes
 from neurun_cpu.codegen.index import Int, unravel
 from neurun_cpu.codegen.targets import Target
+from neurun_cpu.codegen.value import Value
 from neurun_cpu.kernels import numbers
 from neurun_cpu.kernels.epilogue import Epilogue, load_real
 from neurun_cpu.kernels.kernel import Kernel, ceil_div
@@ -21,6 +22,19 @@ def elementwise(target: Target, source: View, epilogue: Epilogue) -> Kernel:
     for place, count in _each_vector(k, source, k.lanes):
         value = load_real(k, source, place, count)
         epilogue.finish(k, value, epilogue.rounding.per_unit, place, count)
+    return k
+
+
+def mapped(
+    target: Target, source: View, destination: View, function: Callable[[Value], Value]
+) -> Kernel:
+    """`function` takes and gives levels, or wider integers as they are."""
+    source, destination = _as_rows([source, destination])
+    k = _kernel(target, source, cycles_per_vector=12)
+    for place, count in _each_vector(k, source, k.lanes):
+        stored = k.at(source, place).load_strided(count, source.strides[-1]).resized(k.lanes)
+        result = numbers.to_memory(function(numbers.from_memory(stored)), destination.dtype)
+        k.at(destination, place).store(result.resized(count))
     return k
 
 

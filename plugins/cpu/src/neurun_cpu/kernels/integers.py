@@ -30,12 +30,16 @@ def shift_right(x: Value, bits: int) -> Value:
     return (floor + 1).where((x & mask) + (x >> 31) > mask >> 1, floor)
 
 
+def product(a: Value, b: Value | int) -> Value:
+    """a * b / 2**31, with halves rounded up."""
+    return ((a.astype(np.int64) * a.like(b).astype(np.int64) + 2**30) >> 31).astype(np.int32)
+
+
 def times(x: Value, factor: float | np.float32) -> Value:
     mantissa, exponent = map(int, Multiplier.nearest(factor))
-    wide = x.astype(np.int64)
     if exponent > 0:
-        wide = saturated(wide << min(exponent, 31), 32)
-    return shift_right(((wide * mantissa + 2**30) >> 31).astype(np.int32), max(-exponent, 0))
+        x = saturated(x.astype(np.int64) << min(exponent, 31), 32).astype(np.int32)
+    return shift_right(product(x, mantissa), max(-exponent, 0))
 
 
 def looked_up(table: Pointer, indices: Value) -> Value:

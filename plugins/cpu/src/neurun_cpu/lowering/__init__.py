@@ -9,7 +9,7 @@ from neurun.ir import Node, Op, ops
 from neurun.plugin import Region, Strided, WeightStore, fuse, with_strided_ops
 from neurun_cpu.codegen.targets import Target
 from neurun_cpu.kernels.kernel import Kernel
-from neurun_cpu.lowering import batch_matmul, layers, movement, recurrent, reductions
+from neurun_cpu.lowering import batch_matmul, layers, movement, recurrent, reductions, wide
 from neurun_cpu.lowering.fusion import ELEMENTWISE, can_link
 from neurun_cpu.lowering.limits import in_limits, kernel_types
 from neurun_cpu.lowering.schedule import Schedule
@@ -62,7 +62,7 @@ def lower(region: Region, target: Target, weights: WeightStore) -> list[list[Ker
     schedule = Schedule(region, chains, target, weights)
     for chain in chains:
         schedule.start(chain)
-        rule = rule_for(type(chain.head.op))
+        rule = wide.lower if wide.applies(chain.head) else rule_for(type(chain.head.op))
         assert rule is not None
         rule(schedule, chain.head)
     return schedule.steps

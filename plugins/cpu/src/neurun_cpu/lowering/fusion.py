@@ -3,6 +3,7 @@
 from neurun.ir import Node, ops
 from neurun.plugin import Chain, Strided
 from neurun_cpu.kernels.epilogue import instruction_count
+from neurun_cpu.lowering import wide
 
 ELEMENTWISE = (ops.Elementwise, ops.Dequantize, ops.Quantize)
 _NO_EPILOGUE = (
@@ -21,6 +22,8 @@ _MAX_INSTRUCTIONS_IN_A_TILE = 12
 def can_link(chain: Chain, node: Node) -> bool:
     head = chain.head.op
     if not isinstance(node.op, ELEMENTWISE) or isinstance(head, _NO_EPILOGUE):
+        return False
+    if wide.applies(node) or wide.applies(chain.head):
         return False
     is_cheap = (instruction_count(node.op, len(node.inputs)) or 0) <= _MAX_INSTRUCTIONS_IN_A_TILE
     return len(chain.links) < _MAX_LINKS and (is_cheap or isinstance(head, ELEMENTWISE))

@@ -9,6 +9,7 @@ import numpy as np
 from neurun.ir import Activation, Node, Op, Operand, ops
 from neurun_cpu.kernels.epilogue import instruction_count
 from neurun_cpu.kernels.pooling import MAX_WINDOW
+from neurun_cpu.lowering import wide
 
 _FLOAT, _ALL = frozenset({"float32"}), frozenset({"float32", "qint8", "quint8"})
 _INDICES = frozenset({"int32", "int64"})  # which are only moved
@@ -28,6 +29,8 @@ def kernel_types(op: type[Op]) -> frozenset[str]:
         if instruction_count(op(), op.required_inputs) is None:
             return frozenset()
         return _ALL if op in ops.ROUNDED_FORMULAS else _FLOAT
+    if op is ops.Quantize:
+        return _ALL | {"qint16"}
     if issubclass(op, ops.Recurrent):
         return frozenset({"qint8"} if op is ops.SVDF else {"float32", "qint8"})
     if issubclass(op, _LAYERS):
@@ -40,6 +43,8 @@ def kernel_types(op: type[Op]) -> frozenset[str]:
 
 def in_limits(node: Node) -> bool:
     op, data = node.op, node.data
+    if wide.applies(node):
+        return wide.in_limits(node)
     if isinstance(op, ops.Recurrent):
         return node.type in kernel_types(type(op)) and _is_plain_recurrence(node)
     variadic = isinstance(op, ops.BatchMatMul | ops.Concat | ops.Elementwise | ops.Pack)

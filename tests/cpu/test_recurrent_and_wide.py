@@ -1,4 +1,4 @@
-"""The recurrent kernels on every target, against `reference`. Integers are exact."""
+"""The recurrent and the wide kernels on every target, against `reference`. Integers are exact."""
 
 import numpy as np
 import pytest
@@ -64,3 +64,28 @@ def test_svdf(seed):
     net = RecurrentNetwork("int8", seed=seed)
     first = net.svdf(net.any_data(2), activation="NONE")
     assert_like_reference(net, first, net.svdf(first, activation="RELU"))
+
+
+def test_requantizing_every_value():
+    net, outputs = RecurrentNetwork("int8"), []
+    for old, new in [
+        *[("int16", new) for new in ("int8", "int16", "int32")],
+        *[(old, new) for old in ("int8", "uint8") for new in ("int16", "int32")],
+    ]:
+        x = net.input([2 ** np.iinfo(old).bits], old, 0.01, net.size(100))
+        for factor in (1e-3, 1, 3e5):
+            scale = 0.01 / factor * net.rng.uniform(0.5, 1)
+            outputs.append(net.op("QUANTIZE", [x], net.tensor(x.shape, new, scale, net.size(9))))
+    feed = [np.arange(x.shape[0]).astype(x.dtype) for x in net.inputs]
+    assert_like_reference(net, *outputs, feeds=[feed])
+
+
+@pytest.mark.parametrize("length", [1, 2, 37, 4095])
+def test_wide_ends_of_a_narrow_model(length):
+    net = RecurrentNetwork("int8", seed=length)
+    x = net.input([40, length], "int16", net.rng.uniform(1e-5, 3e-4))
+    logits = net.op("QUANTIZE", [x], net.tensor(x.shape, "int8", x.scale * 300, 3))
+    scores = net.tensor(x.shape, "int16", 2**-16, -(2**15))
+    net.op("SOFTMAX", [logits], scores, "SoftmaxOptions", beta=net.rng.uniform(0.5, 2))
+    output = net.op("QUANTIZE", [scores], net.tensor(x.shape, "int32", 2**-20))
+    assert_like_reference(net, output, feeds=[net.feed(), [np.zeros(x.shape, np.int16)]])
