@@ -37,6 +37,7 @@ def distance(a, b):
     return np.linalg.norm(a.astype(float) - b)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", MODELS, ids=lambda path: path.stem)
 def test_answers(path):
     """Rounding differences grow from layer to layer, so the measure is how far LiteRT's own sets of

@@ -71,7 +71,7 @@ def test_explain_accounts_for_every_op(monkeypatch):
     net = Network()
     x = net.conv(net.pad(net.data(1, 4, 4, 2), [(0, 0), (1, 1), (1, 1), (0, 0)]), 3)
     x = net.softmax(x)
-    model = net.finish(net.op("PACK", [x], net.like(x), "PackOptions", valuesCount=1))
+    model = net.finish(net.op("SIN", [x], net.like(x)))
     monkeypatch.setenv("NEURUN_OP_BACKEND_Softmax", "reference")
     monkeypatch.setenv("NEURUN_CPU_TARGET", "generic")
     assert [" ".join(line.split()) for line in neurun.load(model).explain().splitlines()] == [
@@ -79,7 +79,7 @@ def test_explain_accounts_for_every_op(monkeypatch):
         "0 Pad - - NOP: merged into op 1",
         "1 Conv2D float32 [1, 6, 6, 3] cpu 0 compiled for generic",
         "2 Softmax float32 [1, 6, 6, 3] reference 1 set by NEURUN_OP_BACKEND_Softmax",
-        "3 Pack float32 [1, 1, 6, 6, 3] cpu 2 NumPy",
+        "3 Sin float32 [1, 6, 6, 3] cpu 2 NumPy",
         "",
         "step backend ops multiply-adds bytes tensor",
         "region 0 cpu 1 100.0%",

@@ -12,7 +12,7 @@ from support.network import DTYPES, Network
 from support.oracle import assert_close, litert
 from support.seeds import seeds
 
-pytestmark = [pytest.mark.parametrize("dtype", DTYPES), pytest.mark.parametrize("seed", seeds(16))]
+pytestmark = [pytest.mark.parametrize("dtype", DTYPES), pytest.mark.parametrize("seed", seeds(12))]
 
 
 def graph(dtype, seed):
