@@ -59,8 +59,9 @@ def coding_of(operand: Operand) -> Coding | None:
 def margins_for(node: Node) -> list[Pair]:
     """The padding that a node wants round its data."""
     if isinstance(node.op, ops.TransposeConv):
-        parts = [[x.sweep for x in s.phases()] for s in node.op.sweeps(node, node.output.shape)]
-        pairs = [(max(0, *(s.before for s in x)), max(0, *(s.after for s in x))) for x in parts]
+        sweeps = node.op.sweeps(node, node.output.shape)
+        parts = [[x.sweep for x in sweep.phases() if x.taps] for sweep in sweeps]
+        pairs = [(max([0, *(s.before for s in x)]), max([0, *(s.after for s in x)])) for x in parts]
         return [(0, 0), *pairs, (0, 0)]
     if not isinstance(node.op, ops.Convolution):
         return []

@@ -8,6 +8,7 @@ import numpy as np
 from neurun.ir import Node, NodeOf, Sweep, ops
 from neurun_cpu.kernels.depthwise import depthwise, pack_depthwise
 from neurun_cpu.kernels.dynamic_range import Ranges
+from neurun_cpu.kernels.elementwise import elementwise
 from neurun_cpu.kernels.epilogue import Epilogue
 from neurun_cpu.kernels.kernel import Kernel
 from neurun_cpu.kernels.matmul import Matmul, Patches, dot_for
@@ -50,7 +51,12 @@ def lower_transposed(schedule: Schedule, node: NodeOf[ops.TransposeConv]) -> Non
             for v in epilogue.views
         ]
         patches, part = _patches(start, y.sweep, x.sweep), epilogue.with_views(views)
-        kernels.append(_matmul(schedule, node, patches, part, ranges, taps=(y.taps, x.taps)))
+        if y.taps and x.taps:
+            kernels.append(_matmul(schedule, node, patches, part, ranges, taps=(y.taps, x.taps)))
+        else:  # the stride steps over these pixels, which get only the bias
+            bias = bias_values(node) * (sum_scales(node) if node.data.is_quantized else 1)
+            source = View.of_constant(bias.astype(np.float32)).broadcast_to(part.destination.shape)
+            kernels.append(elementwise(schedule.target, source, part))
     schedule.write(*kernels)
 
 

@@ -56,7 +56,7 @@ def in_limits(node: Node) -> bool:
     if any(x.type in _INDICES if converts else x.dtype != data.dtype for x in node.outputs):
         return False
     if isinstance(op, _LAYERS):
-        return _has_plain_weights(node) and _has_plain_phases(node)
+        return _has_plain_weights(node) and _has_few_phases(node)
     if isinstance(op, ops.BatchMatMul):
         return len(node.inputs[1].shape) == 2 or math.prod(node.output.shape[:-2]) <= _MOST_KERNELS
     if isinstance(op, ops.Gather):
@@ -108,12 +108,11 @@ def _sums_fit(parameters: Sequence[Operand]) -> bool:
     return not deep and all(x.min() > -(2**30) and x.max() < 2**30 for x in biases)
 
 
-def _has_plain_phases(node: Node) -> bool:
+def _has_few_phases(node: Node) -> bool:
     if not isinstance(node.op, ops.TransposeConv):
         return True
     sweeps = node.op.sweeps(node, node.output.shape)
-    count = math.prod(sweep.stride for sweep in sweeps)
-    return count <= _MOST_KERNELS and all(sweep.kernel >= sweep.stride for sweep in sweeps)
+    return math.prod(sweep.stride for sweep in sweeps) <= _MOST_KERNELS
 
 
 def _is_storable(operand: Operand) -> bool:
