@@ -56,7 +56,7 @@ def _check_ports(graphs: Sequence[Graph], wiring: Wiring) -> None:
 
 
 def _run_order(count: int, wiring: Wiring) -> list[int]:
-    sorter = TopologicalSorter[int](dict.fromkeys(range(count), ()))
+    sorter: TopologicalSorter[int] = TopologicalSorter(dict.fromkeys(range(count), ()))
     for source, target in wiring.edges:
         sorter.add(target.model, source.model)
     try:

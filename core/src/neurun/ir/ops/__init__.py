@@ -1,5 +1,7 @@
 """One class per op, grouped by family. A field has the name of its option in the format."""
 
+from abc import ABCMeta
+
 from neurun.ir.graph import Op
 from neurun.ir.ops.circle import *
 from neurun.ir.ops.control import *
@@ -15,6 +17,6 @@ from neurun.ir.ops.special import *
 BUILTINS: dict[str, type[Op]] = {
     op.builtin: op
     for op in list(globals().values())
-    if isinstance(op, type) and issubclass(op, Op) and vars(op).get("builtin")
+    if isinstance(op, ABCMeta) and issubclass(op, Op) and vars(op).get("builtin")
 }
 """By the format's name for them."""
