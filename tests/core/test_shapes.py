@@ -96,7 +96,7 @@ def test_the_parts_round_a_dynamic_shape_are_compiled():
     assert "placed once a run has found its shapes" in session.explain()
     session.run(*masks(net, 3)[0])
     compiled = [p.op for p in session.placements if p.method.startswith("compiled")]
-    assert compiled == ["FullyConnected", "FullyConnected", "Softmax"]
+    assert compiled == ["FullyConnected", "GatherNd", "FullyConnected", "Softmax"]
 
 
 def test_a_shape_that_is_an_input():

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from typing import TypeAlias, cast
+from typing import Any, TypeAlias, cast
 
 from neurun.ir import Graph, Node, Operand
 from neurun.plugin.tensor import HostTensor, Tensor, TensorBuilder
@@ -10,7 +10,7 @@ from neurun.plugin.tensor import HostTensor, Tensor, TensorBuilder
 Region: TypeAlias = Graph
 """Nodes that one backend runs together. Only its inputs and outputs get tensors from the core."""
 
-DirectCall: TypeAlias = Callable[..., bool]
+DirectCall: TypeAlias = Callable[..., Any]
 
 
 class ExecutionBuilder:
@@ -20,6 +20,7 @@ class ExecutionBuilder:
         self._tensors = tensors
         self.functions: list[Callable[[], object]] = []
         self.call: DirectCall | None = None
+        self.make: DirectCall | None = None
 
     def tensor(self, operand: Operand) -> Tensor:
         """The caller's tensor for an input or output of the region."""
@@ -34,14 +35,17 @@ class ExecutionBuilder:
     def append(self, function: Callable[[], object]) -> None:
         self.functions.append(function)
 
-    def offer_call(self, call: DirectCall) -> None:
+    def offer_call(self, call: DirectCall, make: DirectCall | None = None) -> None:
         """Offers a short cut for when the region is the whole model.
 
         `call(*inputs, *outputs)` gets the user's inputs unchecked, and new arrays for the outputs.
         It runs the region and returns True, or returns False if an input is not exactly what it
         takes; the session then converts the inputs or explains what is wrong with them.
+
+        `make(kind, inputs)` does the same for a tuple of any length, but makes the outputs itself.
+        In place of True, it returns them as `kind`, a subclass of tuple.
         """
-        self.call = call
+        self.call, self.make = call, make
 
 
 Stage: TypeAlias = Callable[[ExecutionBuilder], None]

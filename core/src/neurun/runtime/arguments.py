@@ -22,8 +22,12 @@ class Ports:
         self.positions = {**names, **aliases} if rename else {**aliases, **names}
         shown = {i: name for name, i in aliases.items() if rename}
         self.infos = tuple(replace(x, name=shown.get(i, x.name)) for i, x in enumerate(infos))
+        self._has_own_names = all(self.positions[x.name] == i for i, x in enumerate(self.infos))
+        self._names = {x.name for x in self.infos}
 
     def in_order(self, positional: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
+        if not positional and self._has_own_names and named.keys() == self._names:
+            return [named[info.name] for info in self.infos]
         values = dict(enumerate(positional))
         for name, value in named.items():
             if name not in self.positions:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -34,21 +34,19 @@ class Executable:
         self._output_types = [(x.shape, x.dtype) for x in graph.outputs]
         # list.pop and list.append are atomic, so the pool needs no lock for `fork` to strand.
         self._idle = [new_executor(plan)]
+        self._idle_if_plain = self._idle if self.is_plain else []
 
-    def try_run(self, inputs: Sequence[object]) -> list[Array] | None:
-        """Runs a plain plan on unchecked inputs, if a backend takes them directly.
+    def try_run(self, kind: type[tuple[Array, ...]], inputs: tuple[object, ...]) -> Any:
+        """The plan's results as a `kind`, or False unless a backend takes just these inputs.
 
         It calls no helper, as Python calls are most of the time of a tiny model.
         """
         try:
-            executor = self._idle.pop()
+            executor = self._idle_if_plain.pop()
         except IndexError:
-            return None
+            return False
         try:
-            outputs = []
-            for shape, dtype in self._output_types:
-                outputs.append(np.empty(shape, dtype))
-            return outputs if executor.call(*inputs, *outputs) else None
+            return executor.make(kind, inputs)
         except Exception:
             with blamed_on("a backend's direct call"):
                 raise

@@ -9,7 +9,7 @@ import numpy as np
 
 from neurun.compiler.plan import HOST, Plan, RunRegion, Step, Transfer, Wait
 from neurun.errors import blamed_on
-from neurun.ir import Array, Operand
+from neurun.ir import Array, Graph, Operand
 from neurun.plugin import ExecutionBuilder, HostTensor, Tensor, TensorBuilder
 from neurun.plugin.stage import DirectCall
 
@@ -38,6 +38,7 @@ class LinearExecutor:
         self._plan = plan
         self._borrowers: list[Tensor] = [host[x] for x in (*graph.inputs, *graph.outputs)]
         self.call: DirectCall = _decline
+        self.make: DirectCall = _decline
         self._steps = [self._bind(step, tensors) for step in plan.steps]
 
     def _bind(
@@ -58,6 +59,7 @@ class LinearExecutor:
         whole = (region.inputs, region.outputs) == (graph.inputs, graph.outputs)
         if builder.call and whole and len(self._plan.steps) == 1:
             self.call = builder.call
+            self.make = builder.make or partial(_make, builder.call, graph)
         return culprit, builder.functions
 
     def run(self, arrays: Sequence[Array]) -> Sequence[Array]:
@@ -101,6 +103,11 @@ def drain(steps: Iterable[Step]) -> None:
 
 def _decline(*arrays: object) -> bool:
     return False
+
+
+def _make(call: DirectCall, graph: Graph, kind: type, inputs: Sequence[object]) -> object:
+    outputs = [np.empty(x.shape, x.dtype) for x in graph.outputs]
+    return len(inputs) == len(graph.inputs) and call(*inputs, *outputs) and kind(outputs)
 
 
 def _copy(copy: Callable[[Tensor, Array], None], remote: Tensor, host: Tensor) -> None:

@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from neurun.compiler.placement import Placement
 from neurun.compiler.plan import Plan, RunRegion, Transfer
-from neurun.ir import Node, Operand
+from neurun.ir import Node, Operand, ops
 from neurun.runtime.control_flow import ControlStage
 from neurun.runtime.executable import Executable
 
@@ -101,7 +101,23 @@ def _lines(executable: Executable, path: tuple[int | str, ...] = ()) -> list[_Li
         if line.region and isinstance(line.region.stage, ControlStage):
             for name, graph in line.region.stage.graphs.items():
                 lines += _lines(graph.latest, (*line.path, name)) if graph.latest else []
+        elif line.region:
+            lines += _inner_lines(line)
     return lines
+
+
+def _inner_lines(whole: _Line) -> Iterator[_Line]:
+    """Of a loop or a branch that a backend has taken whole."""
+    op = whole.node.op
+    for name, graph in op.subgraphs.items() if isinstance(op, ops.ControlFlow) else ():
+        for node in graph.nodes:
+            path = (*whole.path, name, node.index)
+            if isinstance(node.op, ops.NOP):
+                yield _Line(path, node, Placement.of_nop(node, node.op), None, whole.plan)
+                continue
+            placement = replace(whole.placement, index=node.index, op=node.op.name, rejections={})
+            yield (line := whole._replace(path=path, node=node, placement=placement))
+            yield from _inner_lines(line)
 
 
 def _own_lines(executable: Executable, path: tuple[int | str, ...]) -> Iterator[_Line]:

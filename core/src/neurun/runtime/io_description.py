@@ -19,7 +19,7 @@ class Binding(NamedTuple):
 
     outputs: Sequence[OperandInfo]
     in_place: Callable[[Sequence[Array]], object] | None  # takes the inputs, then the outputs
-    with_delivery: Callable[[Sequence[Array], Callable[[list[Array]], None]], object]
+    with_delivery: Callable[[Sequence[Array], Callable[[Sequence[Array]], None]], object]
 
 
 class IODescription:
@@ -62,7 +62,7 @@ class IODescription:
         for source, destination in self._copies_out:
             _copy(source, destination)
 
-    def _deliver(self, results: list[Array]) -> None:
+    def _deliver(self, results: Sequence[Array]) -> None:
         for tensor, info, array in zip(self.outputs, self._binding.outputs, results, strict=True):
             if array.shape != tensor.nhwc.shape:
                 self._expect(tensor, replace(info, shape=array.shape))

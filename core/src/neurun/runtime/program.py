@@ -1,9 +1,8 @@
 """A model as compiled. It has no state, so clones of a session share it."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 
 from neurun.compiler.pipeline import Compiler, prepare
-from neurun.compiler.state import Variable
 from neurun.errors import SettingError, located
 from neurun.frontend import Contents
 from neurun.ir import Array, Graph
@@ -48,20 +47,21 @@ class Program:
         """A pickle holds the model and its settings, and compiles again where it is opened."""
         return Program, (self.contents, self.settings, self.kernels)
 
-    def initial_state(self) -> dict[Variable, Array]:
+    def initial_state(self) -> tuple[Array, ...]:
         with located(self.contents.label):
             values = {variable: variable.initial() for variable in self.variables}
             for pure, initializer in self._initializers:
                 results = initializer.call([values[variable] for variable in pure.reads])
                 values.update(zip(pure.writes, results, strict=True))
-        return values
+        return tuple(values.values())
 
-    def entry(self, graph: Graph, state: Mapping[Variable, Array]) -> Entry:
+    def entry(self, graph: Graph, state: Sequence[Array]) -> Entry:
         """Compiles the main graph or a signature's, the first time that it is needed."""
         if graph not in self._entries:
             with compiling, located(self.contents.label):
                 pure, is_main = self._graphs[graph], graph is self.model.main
                 compiler = self._compiler if is_main else self._compiler.for_subgraphs()
-                shapes = [state[variable].shape for variable in pure.reads]
+                values = dict(zip(self.variables, state, strict=True))
+                shapes = [values[variable].shape for variable in pure.reads]
                 self._entries.setdefault(graph, Entry(compiler, pure, shapes))
         return self._entries[graph]

@@ -17,7 +17,7 @@ from neurun.runtime.explanation import explain, placements
 from neurun.runtime.io_description import Binding, IODescription
 from neurun.runtime.outputs import Outputs, outputs_named
 from neurun.runtime.program import Program
-from neurun.runtime.state import State
+from neurun.runtime.state import State, picker
 from neurun.runtime.user_tensor import UserTensor
 
 Buffers: TypeAlias = Sequence[Any] | Mapping[str, Any]
@@ -30,6 +30,10 @@ class Runner:
         graph = signature.graph
         self._state = state
         self._entry = entry = program.entry(graph, state.values)
+        places = {variable: i for i, variable in enumerate(program.variables)}
+        self._read = picker([places[variable] for variable in entry.reads])
+        places |= {x: i for i, x in enumerate(entry.writes, len(places) + len(graph.outputs))}
+        self._advance = picker(list(places.values()))  # from the old values and a run's results
         self._has_state = bool(entry.reads or entry.writes)
         # Two at least, so that one run's copies and Python overlap another's kernels.
         width = max(2, (os.cpu_count() or 1) // program.settings.threads)
@@ -44,13 +48,13 @@ class Runner:
 
     def run(self, /, *inputs: Any, **named: Any) -> Outputs:
         """Runs the model on inputs given by position or by name, and returns new arrays."""
-        if named or len(inputs) != len(self.inputs):
+        if named:
             inputs = tuple(self._input_ports.in_order(inputs, named))
         if self._has_state:
             return self._named(self._run_in_turn(inputs))
         latest = self._entry.latest
-        outputs = latest.try_run(inputs) if latest and latest.is_plain else None
-        return self._named(self._run_checked(inputs, []) if outputs is None else outputs)
+        outputs = latest and latest.try_run(self._named, inputs)
+        return outputs or self._named(self._run_checked(inputs, ()))
 
     def run_async(self, /, *inputs: Any, **named: Any) -> Future[Outputs]:
         """Queues a `run` on copies of the inputs.
@@ -62,25 +66,24 @@ class Runner:
         return self._queue.submit(partial(self.run, *[array.copy() for array in arrays]))
 
     def _run_in_turn(
-        self, inputs: Sequence[Any], deliver: Callable[[list[Array]], None] | None = None
-    ) -> list[Array]:
+        self, inputs: Sequence[Any], deliver: Callable[[Sequence[Array]], None] | None = None
+    ) -> Sequence[Array]:
         """The state moves on only once the run has succeeded, and `deliver` has too."""
-        entry, count = self._entry, len(self.outputs)
         if self._queue.unfinished:
             self._queue.catch_up()
         with self._state.turn:
-            values, latest = self._state.values, entry.latest
-            state = [values[variable] for variable in entry.reads]
-            results = latest.try_run([*inputs, *state]) if latest and latest.is_plain else None
-            if results is None:
-                results = self._run_checked(inputs, state)
+            values, latest = self._state.values, self._entry.latest
+            state = self._read(values)
+            results = latest and latest.try_run(tuple, (*inputs, *state))
+            results = results or tuple(self._run_checked(inputs, state))
+            outputs = results[: len(self.outputs)]
             if deliver:
-                deliver(results[:count])
-            values.update(zip(entry.writes, results[count:], strict=True))
-        return results[:count]
+                deliver(outputs)
+            self._state.values = self._advance(values + results)
+        return outputs
 
-    def _run_checked(self, inputs: Sequence[Any], state: list[Array]) -> list[Array]:
-        arrays = [*map(as_input, inputs, self.inputs), *state]
+    def _run_checked(self, inputs: Sequence[Any], state: Sequence[Array]) -> list[Array]:
+        arrays = [*map(as_input, self._input_ports.in_order(inputs, {}), self.inputs), *state]
         results, taken = self._entry.call(arrays), set(map(id, arrays))
         for i, array in enumerate(results):  # each must be the only user of its memory
             if id(array) in taken or not array.flags.writeable:
@@ -108,14 +111,14 @@ class Runner:
         return IODescription(self._binding, sources, results, layouts[len(sources) :])
 
     def _binding(self, shapes: Sequence[Shape]) -> Binding:
-        state = [self._state.values[variable].shape for variable in self._entry.reads]
+        state = [array.shape for array in self._read(self._state.values)]
         executable = self._entry.get((*shapes, *state), settled=True)
         infos = _derived(self.outputs, executable, self._entry.has_open_state)
         if self._has_state:
             return Binding(infos, None, self._run_in_turn)
 
-        def run(inputs: Sequence[Array], deliver: Callable[[list[Array]], None]) -> None:
-            deliver(self._run_checked(inputs, []))
+        def run(inputs: Sequence[Array], deliver: Callable[[Sequence[Array]], None]) -> None:
+            deliver(self._run_checked(inputs, ()))
 
         return Binding(infos, executable.run if executable.is_plain else None, run)
 

@@ -22,10 +22,7 @@ class Session(Runner):
     def __init__(self, program: Program, values: Sequence[Array] | None = None) -> None:
         self._program = program
         self.settings = program.settings
-        if values is None:
-            state = State(program.initial_state())
-        else:
-            state = State(dict(zip(program.variables, values, strict=True)))
+        state = State(program.initial_state() if values is None else tuple(values))
         model = program.model
         signatures = (s for s in model.signatures.values() if s.graph is model.main)
         main = next(signatures, Signature(model.main, {}, {}))
@@ -45,7 +42,7 @@ class Session(Runner):
     def __reduce__(self) -> tuple[Any, ...]:
         self._state.queue.catch_up()
         with self._state.turn:
-            return Session, (self._program, list(self._state.values.values()))
+            return Session, (self._program, self._state.values)
 
 
 class _Signatures(Mapping[str, Runner]):

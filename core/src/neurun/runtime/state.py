@@ -2,19 +2,27 @@
 
 import os
 import threading
+from collections.abc import Callable, Sequence
+from operator import itemgetter
 from weakref import WeakSet
 
-from neurun.compiler.state import Variable
 from neurun.ir import Array
 from neurun.runtime.background import RunQueue
 
 
 class State:
-    def __init__(self, values: dict[Variable, Array]) -> None:
-        self.values = values
+    def __init__(self, values: tuple[Array, ...]) -> None:
+        self.values = values  # in the order of the program's variables
         self.turn = threading.RLock()
         self.queue = RunQueue(width=1)
         _all.add(self)
+
+
+def picker(places: Sequence[int]) -> Callable[[tuple[Array, ...]], tuple[Array, ...]]:
+    """`itemgetter`, but it gives a tuple for any number of places."""
+    if len(places) > 1:
+        return itemgetter(*places)
+    return itemgetter(slice(places[0], places[0] + 1) if places else slice(0))
 
 
 _all = WeakSet[State]()

@@ -1,12 +1,16 @@
 """The `cpu` backend: compiled kernels where it has them, and the reference ones elsewhere."""
 
 import os
+from dataclasses import dataclass
+from functools import cache
 
-from neurun.ir import Node
+from neurun import InputError
+from neurun.ir import Node, ops
 from neurun.plugin import CompileContext, ExecutionBuilder, Region, Stage, StageGenerator
 from neurun_cpu.codegen.targets import choose_target
-from neurun_cpu.lowering import has_kernel, lower
-from neurun_cpu.native.entry import method_definition
+from neurun_cpu.lowering import has_control_flow, has_kernel, lower
+from neurun_cpu.native.entry import method_definitions
+from neurun_cpu.native.listing import assemble
 from neurun_cpu.native.program import Program
 from neurun_cpu.reference import ReferenceBackend
 
@@ -23,10 +27,17 @@ class CpuBackend(StageGenerator):
         self._context = context
         self._target = choose_target(os.environ.get("NEURUN_CPU_TARGET", "").strip())
         self._reference = ReferenceBackend()
-        method_definition()  # fails here, and says why, on a machine that forbids generated code
+        method_definitions()  # fails here, and says why, on a machine that forbids generated code
 
     def reject(self, node: Node) -> str | None:
-        return self._reference.reject(node)
+        if not isinstance(node.op, ops.ControlFlow):
+            return self._reference.reject(node)
+        if node.is_dynamic or not has_kernel(node):
+            return "its shapes may change, or its graphs have other types than the kernels take"
+        for inner in (x for graph in node.op.subgraphs.values() for x in graph.nodes):
+            if not isinstance(inner.op, ops.NOP) and (self.reject(inner) or not has_kernel(inner)):
+                return f"its graphs have {inner}, which is not compiled"
+        return None
 
     def method(self, node: Node) -> str:
         return f"compiled for {self._target.name}" if has_kernel(node) else "NumPy"
@@ -37,20 +48,39 @@ class CpuBackend(StageGenerator):
     def generate(self, region: Region) -> Stage:
         if not has_kernel(region.nodes[0]):
             return self._reference.generate(region)
-        steps = lower(region, self._target, self._context.weights)
-        program = Program(region, steps, self._target, self._context.settings.threads)
-        borders = (*region.inputs, *region.outputs)
+        context, target = self._context, self._target
+        steps = lower(region, target, context.weights)
+        listing = assemble(region, steps, target, context.settings.threads, context.cache)
+        return _NativeStage(region, Program(listing))
 
-        def stage(builder: ExecutionBuilder) -> None:
-            call, reason = program.new_caller()
-            tensors = [builder.tensor(operand) for operand in borders]
 
-            def run() -> None:
-                # NumPy has two equal dtypes for int64, and the entry point takes only one.
-                if not call(*[tensor.buffer.view(tensor.info.dtype) for tensor in tensors]):
-                    raise reason()
+@dataclass(frozen=True)
+class _NativeStage:
+    region: Region
+    program: Program
 
-            builder.append(run)
-            builder.offer_call(call)
+    def __call__(self, builder: ExecutionBuilder) -> None:
+        (call, make), complaints = self.program.new_caller()
+        tensors = {x: builder.tensor(x) for x in (*self.region.inputs, *self.region.outputs)}
+        borders = list(tensors.values())
 
-        return stage
+        @cache
+        def with_numpy() -> ExecutionBuilder:
+            other = ExecutionBuilder(tensors)
+            ReferenceBackend().generate(self.region)(other)
+            return other
+
+        def run() -> None:
+            # NumPy has two equal dtypes for int64, and the entry point takes only one.
+            if call(*[tensor.buffer.view(tensor.info.dtype.char) for tensor in borders]):
+                return
+            if not (found := complaints()):
+                raise ValueError("a tensor's buffer does not match its operand")
+            if has_control_flow(self.region):
+                raise InputError(found[0])
+            # NumPy says more about bad data than a kernel can, and keeps NaN where it belongs.
+            for function in with_numpy().functions:
+                function()
+
+        builder.append(run)
+        builder.offer_call(call, make)

@@ -32,6 +32,11 @@ class ControlFlow(Op):
     def arguments(self, node: Node) -> tuple[Operand, ...]:
         return node.inputs[self.first_argument :]
 
+    def multiply_adds(self, node: Node) -> int:
+        """In one run of each graph."""
+        inner = (x for graph in self.subgraphs.values() for x in graph.nodes)
+        return sum(x.op.multiply_adds(x) for x in inner)
+
     def check(self, node: Node) -> None:
         """Raises unless the graphs take the node's arguments, and give its outputs."""
         for name, graph in self.subgraphs.items():

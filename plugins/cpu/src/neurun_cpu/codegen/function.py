@@ -6,7 +6,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
 
+import numpy as np
+from numpy.typing import DTypeLike
+
 from neurun_cpu.codegen.index import Index, Int
+from neurun_cpu.codegen.pointer import Pointer
 from neurun_cpu.codegen.value import Value
 
 
@@ -45,6 +49,11 @@ class Function:
         if instruction not in self._known:
             self._known[instruction] = self.emit(instruction)
         return self._known[instruction]
+
+    def scratch(self, dtype: DTypeLike, count: int) -> Pointer:
+        """A small array on the stack."""
+        size = count * np.dtype(dtype).itemsize
+        return Pointer(self, dtype, self.emit(f"alloca i8, i64 {size}, align 64", in_prologue=True))
 
     def intrinsic(self, name: str, returns: str, *arguments: tuple[str, str]) -> str:
         """Calls a pure intrinsic with (type, value) arguments."""

@@ -1,6 +1,6 @@
 """Functions to machine code, with llvmlite."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -25,16 +25,22 @@ def target_machine(features: Sequence[str], triple: str | None = None) -> Any:
     return target.create_target_machine(features=enabled, opt=2, jit=True)
 
 
+def object_code(text: str, features: Sequence[str] = ()) -> bytes:
+    machine = target_machine(features)
+    # LLVM frees the constants of a module only with its context, so each gets its own.
+    with llvm.parse_assembly(text, llvm.create_context()) as module:
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
+        return bytes(machine.emit_object(module))
+
+
 class MachineCode:
     """Functions that are loaded and ready to call, for as long as this object lives."""
 
-    def __init__(self, functions: Mapping[str, Function], features: Sequence[str] = ()) -> None:
-        machine = target_machine(features)
-        # LLVM frees the constants of a module only with its context, so each gets its own.
-        module = llvm.parse_assembly(module_text(functions), llvm.create_context())
-        module.triple, module.data_layout = machine.triple, str(machine.target_data)
-        self._engine = llvm.create_mcjit_compiler(module, machine)
+    def __init__(self, code: bytes, names: Iterable[str]) -> None:
+        nothing = llvm.parse_assembly("", llvm.create_context())
+        self._engine = llvm.create_mcjit_compiler(nothing, target_machine(()))
+        self._engine.remove_module(nothing)  # or the collector might free its context first
+        nothing.close()
+        self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         self._engine.finalize_object()
-        self.addresses = {name: int(self._engine.get_function_address(name)) for name in functions}
-        self._engine.remove_module(module)
-        module.close()
+        self.addresses = [int(self._engine.get_function_address(name)) for name in names]

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from functools import reduce
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -42,24 +45,40 @@ class Pointer:
         return Pointer(self.f, dtype, self.base, self.displacement)
 
     def load(self, lanes: int = SCALAR) -> Value:
+        if self.dtype == np.bool_:
+            return ~self.view(np.uint8).load(lanes).equals(0)
         name = self.f.emit(f"load {llvm_type(self.dtype, lanes)}, ptr {self}, align 1")
         return Value(self.f, self.dtype, lanes, name)
 
-    def load_strided(self, lanes: int, stride: int) -> Value:
-        """Elements that lie `stride` apart, which may be 0 or negative."""
-        if stride in (0, 1):
-            return self.load(lanes) if stride else self.load().broadcast(lanes)
-        vector = Value(self.f, self.dtype, lanes, "poison")
-        for lane in range(lanes):
-            x = (self + lane * stride).load()
-            insert = f"insertelement {vector.type} {vector}, {x.type} {x}, i32 {lane}"
-            vector = vector.named(self.f.pure(insert))
-        return vector
+    def gather(self, offsets: Sequence[int]) -> Value:
+        """The elements at these offsets. It may also read those that lie between them."""
+        first, span = min(offsets), max(offsets) - min(offsets) + 1
+        if span <= 2 * len(offsets):
+            whole, picks = (self + first).load(span), [offset - first for offset in offsets]
+            return whole if picks == list(range(span)) else whole.shuffle(picks)
+        parts = [(self + offsets[lane]).load(count) for lane, count in _runs(offsets)]
+        while len(parts) > 1:
+            parts = [reduce(Value.joined, parts[i : i + 2]) for i in range(0, len(parts), 2)]
+        return parts[0]
+
+    def scatter(self, offsets: Sequence[int], value: Value) -> None:
+        """Stores the value's first lanes at these offsets."""
+        for lane, count in _runs(offsets):
+            part = value if count == value.lanes else value.shuffle(range(lane, lane + count))
+            (self + offsets[lane]).store(part)
 
     def store(self, value: Value) -> None:
+        if value.dtype == np.bool_:
+            value = value.astype(np.uint8)
         self.f.do(f"store {value.type} {value}, ptr {self}, align 1")
 
     def prefetch(self) -> None:
         """Asks for the line to be brought into the L2 cache. Any address is safe."""
         self.f.declarations.add("declare void @llvm.prefetch.p0(ptr, i32, i32, i32)")
         self.f.do(f"call void @llvm.prefetch.p0(ptr {self}, i32 0, i32 2, i32 1)")
+
+
+def _runs(offsets: Sequence[int]) -> list[tuple[int, int]]:
+    """The first lane and the length of each run of consecutive offsets."""
+    starts = [i for i, offset in enumerate(offsets) if i == 0 or offset != offsets[i - 1] + 1]
+    return [(start, end - start) for start, end in pairwise([*starts, len(offsets)])]

@@ -27,6 +27,10 @@ class Dot:
         """How many neighbours."""
         return 4 // self.data.itemsize
 
+    @property
+    def sums(self) -> DType:
+        return self.data if self.data.kind == "f" else np.dtype(np.int32)
+
     def accumulate(self, total: Value, data: Value, weights: Value) -> Value:
         if total.is_float:
             return data.multiply_add(weights, total)
@@ -54,27 +58,40 @@ class Target:
     features: tuple[str, ...]  # LLVM's names; all that the generated code may use
     lanes: int  # of 32 bits
     registers: int
-    integer_dot: Dot
+    integer_dot: Dot  # the quickest for 8-bit values
+    pair_dot: Dot  # for int16
+    byte_shuffle: str = ""  # an intrinsic that works as `vpshufb` does, if there is one
 
     def portable(self) -> Target:
         """The same widths and tiles without the instructions, so that any host can run them."""
-        return replace(self, features=(), integer_dot=replace(self.integer_dot, intrinsic=None))
+        bytes_dot, pairs = (
+            replace(dot, intrinsic=None) for dot in (self.integer_dot, self.pair_dot)
+        )
+        return Target(self.name, (), self.lanes, self.registers, bytes_dot, pairs)
 
 
 _AVX2 = ("avx2", "fma", "bmi2")
 _AVX512 = (*_AVX2, "avx512f", "avx512bw", "avx512dq", "avx512vl")
-_VNNI = "llvm.x86.avx512.vpdpbusd"
+_PAIRS_256, _PAIRS_512 = _pairs("llvm.x86.avx2.pmadd.wd"), _pairs("llvm.x86.avx512.pmaddw.d.512")
+_SHUFFLE_256, _SHUFFLE_512 = "llvm.x86.avx2.pshuf.b", "llvm.x86.avx512.pshuf.b.512"
+_SDOT = Dot(_INT8, _INT8, "llvm.aarch64.neon.sdot.v4i32.v16i8")
+
+
+def _vnni(bits: int) -> tuple[Dot, Dot]:
+    return (
+        Dot(_UINT8, _INT8, f"llvm.x86.avx512.vpdpbusd.{bits}"),
+        Dot(_INT16, _INT16, f"llvm.x86.avx512.vpdpwssd.{bits}"),
+    )
+
 
 # The best comes first.
 TARGETS = (
-    Target("avx512_vnni", (*_AVX512, "avx512vnni"), 16, 32, Dot(_UINT8, _INT8, f"{_VNNI}.512")),
-    Target("avx512", _AVX512, 16, 32, _pairs("llvm.x86.avx512.pmaddw.d.512")),
-    Target("avx2_vnni", (*_AVX2, "avxvnni"), 8, 16, Dot(_UINT8, _INT8, f"{_VNNI}.256")),
-    Target("avx2", _AVX2, 8, 16, _pairs("llvm.x86.avx2.pmadd.wd")),
-    Target(
-        "neon_dot", ("dotprod",), 4, 32, Dot(_INT8, _INT8, "llvm.aarch64.neon.sdot.v4i32.v16i8")
-    ),
-    Target("generic", (), 4, 16, _pairs(None)),
+    Target("avx512_vnni", (*_AVX512, "avx512vnni"), 16, 32, *_vnni(512), _SHUFFLE_512),
+    Target("avx512", _AVX512, 16, 32, _PAIRS_512, _PAIRS_512, _SHUFFLE_512),
+    Target("avx2_vnni", (*_AVX2, "avxvnni"), 8, 16, *_vnni(256), _SHUFFLE_256),
+    Target("avx2", _AVX2, 8, 16, _PAIRS_256, _PAIRS_256, _SHUFFLE_256),
+    Target("neon_dot", ("dotprod",), 4, 32, _SDOT, _pairs(None)),
+    Target("generic", (), 4, 16, _pairs(None), _pairs(None)),
 )
 
 

@@ -17,7 +17,7 @@ SCALAR = 0  # as a number of lanes
 
 
 def llvm_type(dtype: DType, lanes: int = SCALAR) -> str:
-    element = {"f": "float", "b": "i1"}.get(dtype.kind) or f"i{8 * dtype.itemsize}"
+    element = {"f": "float", "d": "double", "?": "i1"}.get(dtype.char) or f"i{8 * dtype.itemsize}"
     return f"<{lanes} x {element}>" if lanes else element
 
 
@@ -38,7 +38,7 @@ class Value:
         kind = np.dtype(dtype)
         if kind.kind == "f":  # LLVM spells a float as the bits of the equal double
             with np.errstate(over="ignore"):
-                text = "0x" + struct.pack(">d", np.float32(number)).hex()
+                text = "0x" + struct.pack(">d", np.array(number, kind)).hex()
         else:
             text = str(int(number))
         return Value(f, kind, lanes, f"splat ({llvm_type(kind)} {text})" if lanes else text)
@@ -73,12 +73,15 @@ class Value:
         return self._binary("mul", other)
 
     def __truediv__(self, other: Value | float) -> Value:
-        return self._binary("div", other)
+        """Integers are signed, and the quotient is rounded towards zero."""
+        return self._binary("div" if self.is_float else "sdiv", other)
 
     def __rtruediv__(self, other: float) -> Value:
         return self.like(other) / self
 
     def __neg__(self) -> Value:
+        if not self.is_float:
+            return self.like(0) - self
         return self.named(self.f.pure(f"fneg {self.type} {self}"))
 
     def __and__(self, other: Value | int) -> Value:
@@ -130,6 +133,8 @@ class Value:
 
     def multiply_add(self, factor: Value | float, addend: Value | float) -> Value:
         """Fused where the processor can, so its rounding may differ between targets."""
+        if not self.is_float:
+            return self * factor + addend
         return self.intrinsic("fmuladd", factor, addend)
 
     def fused_multiply_add(self, factor: Value | float, addend: Value | float) -> Value:
@@ -145,17 +150,23 @@ class Value:
 
     @property
     def _suffix(self) -> str:
-        element = "f32" if self.is_float else llvm_type(self.dtype)
+        element = f"f{8 * self.dtype.itemsize}" if self.is_float else llvm_type(self.dtype)
         return f"v{self.lanes}{element}" if self.lanes else element
 
     def astype(self, dtype: DTypeLike) -> Value:
-        """Converts the number, as NumPy does. Floats must be within an int32's range."""
+        """Converts the number, as NumPy does. Floats must be within the new type's range."""
         old, new = self.dtype, np.dtype(dtype)
         if old == new:
             return self
+        if new == np.bool_:
+            return ~self.equals(0)
+        if old == np.bool_:
+            return Value.constant(self.f, new, self.lanes, 1).where(self, 0)
         if (self.is_float or new.kind == "f") and min(old.itemsize, new.itemsize) < 4:
             return self.astype(np.int32).astype(new)
-        if self.is_float or new.kind == "f":
+        if self.is_float and new.kind == "f":
+            opcode = "fpext" if new.itemsize > old.itemsize else "fptrunc"
+        elif self.is_float or new.kind == "f":
             opcode = "fptosi" if self.is_float else "sitofp"
         elif new.itemsize == old.itemsize:
             return Value(self.f, new, self.lanes, self.name)
@@ -193,6 +204,22 @@ class Value:
         mask = f"<{lanes} x i32> zeroinitializer"
         name = self.f.pure(f"shufflevector {single.type} {single}, {single.type} poison, {mask}")
         return Value(self.f, self.dtype, lanes, name)
+
+    def joined(self, other: Value) -> Value:
+        """These lanes and then the other's."""
+        width = max(self.lanes, other.lanes)
+        picks = [*range(self.lanes), *range(width, width + other.lanes)]
+        return self.resized(width).shuffle(picks, other.resized(width))
+
+    def lane(self, number: int = 0) -> Value:
+        name = self.f.pure(f"extractelement {self.type} {self}, i32 {number}")
+        return Value(self.f, self.dtype, SCALAR, name)
+
+    def bits(self) -> Value:
+        """Truth values as the bits of an int64, the first lane lowest."""
+        word = f"i{self.lanes}"
+        packed = self.f.pure(f"bitcast {self.type} {self} to {word}")
+        return Value(self.f, np.int64, SCALAR, self.f.pure(f"zext {word} {packed} to i64"))
 
     def reduce(self, combine: Callable[[Value, Value], Value]) -> Value:
         """Combines all the lanes by halves, and gives the result in every lane."""

@@ -7,6 +7,7 @@ all the pixels of the tile that use it.
 import math
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from neurun.ir import Array, Sweep
 from neurun.plugin import aligned_empty
@@ -15,18 +16,26 @@ from neurun_cpu.codegen.pointer import Pointer
 from neurun_cpu.codegen.targets import Target
 from neurun_cpu.codegen.value import Value
 from neurun_cpu.kernels import numbers
-from neurun_cpu.kernels.epilogue import Epilogue
+from neurun_cpu.kernels.elementwise import rows_to_group
+from neurun_cpu.kernels.epilogue import Epilogue, Lanes
 from neurun_cpu.kernels.kernel import Kernel, ceil_div, tile_start
 from neurun_cpu.kernels.view import View
 
 _MAX_TILE = 14
 
 
-def pack_depthwise(weights: Array, lanes: int) -> View:
+def pixels_to_group(padded: View, columns: Sweep, lanes: int) -> int:
+    """With few channels, the vectors run on through this many pixels."""
+    is_flat = columns.stride == 1 and padded.strides[2] == padded.shape[3]
+    return rows_to_group(padded.shape[3], columns.output, lanes) if is_flat else 1
+
+
+def pack_depthwise(weights: Array, lanes: int, group: int, dtype: DTypeLike) -> View:
     """[height, width, channel] to [vector of channels, height, width, lane]."""
+    weights = np.tile(weights, group)
     height, width, channels = weights.shape
     padded = np.pad(weights, [(0, 0), (0, 0), (0, -channels % lanes)])
-    packed = aligned_empty((ceil_div(channels, lanes), height, width, lanes), np.float32)
+    packed = aligned_empty((ceil_div(channels, lanes), height, width, lanes), dtype)
     packed[...] = padded.reshape(height, width, -1, lanes).transpose(2, 0, 1, 3)
     return View.of_constant(packed)
 
@@ -40,29 +49,37 @@ def depthwise(
     scales: Array,
     epilogue: Epilogue,
 ) -> Kernel:
-    """`bias` must cancel the input's zero level, and `scales` turn the sums into real numbers."""
+    """`bias` must cancel the input's zero level, and `scales` turn the sums into real numbers.
+
+    Weights of int32 are for wider data, whose sums go to the epilogue as they are.
+    """
     rows, columns = sweeps
     batch, height, width, channels = epilogue.destination.shape
-    tile = _tile_width(target, columns)
-    vectors = math.prod((batch, height, width, ceil_div(channels, target.lanes)))
+    group = pixels_to_group(padded, columns, target.lanes)
+    steps = columns._replace(stride=columns.stride * group, output=width // group)
+    tile, depth = _tile_width(target, steps), channels * group
+    vectors = math.prod((batch, height, steps.output, ceil_div(depth, target.lanes)))
     k = Kernel(target, batch * height, vectors * (rows.kernel * columns.kernel / 2 + 2))
-    biases = k.per_channel(bias, channels, np.float32)
-    factors = k.per_channel(scales * epilogue.rounding.per_unit, channels, np.float32)
+    biases = k.per_channel(np.tile(bias, group), depth, weights.dtype)
+    factors = k.per_channel(np.tile(scales * epilogue.rounding.per_unit, group), depth, np.float32)
 
     for unit in k.each_unit():
         image, y = unravel(unit, (batch, height))
-        for tile_number in k.range(0, ceil_div(width, tile)):
-            x = tile_start(tile_number, width, tile)
-            for channel, count in k.blocks(channels, k.lanes):
+        for tile_number in k.range(0, ceil_div(width, tile * group)):
+            x = tile_start(tile_number, width, tile * group)
+            for channel, count in k.vectors(depth) if group > 1 else k.blocks(depth, k.lanes):
                 sums = [(biases + channel).load(k.lanes)] * tile
                 for tap_y in k.range(0, rows.kernel, sums):
                     row: Int = y * rows.stride + tap_y * rows.dilation
                     inputs = k.at(padded, [image, row, x * columns.stride, channel])
                     taps = k.at(weights, [channel // k.lanes, tap_y])
-                    _accumulate_row(k, sums, inputs, padded.strides[2], count, taps, columns)
+                    _accumulate_row(k, sums, inputs, padded.strides[2], count, taps, steps)
                 factor = (factors + channel).load(k.lanes) if padded.coding else 1.0
                 for i, total in enumerate(sums):
-                    epilogue.finish(k, total, factor, [image, y, x + i, channel], count)
+                    lanes = Lanes([image, y, x + i, channel], count)
+                    if isinstance(channel, int) and group > 1:
+                        lanes = Lanes([image, y, x + i * group], count, skip=channel)
+                    epilogue.finish(k, total, factor, lanes)
     return k
 
 
@@ -87,7 +104,8 @@ def _accumulate_row(
         for column, i, tap in uses:
             if column not in loaded:
                 pointer = inputs + (first * columns.dilation + column) * pitch
-                loaded[column] = numbers.load(pointer, count, k.lanes)
+                stored = pointer.load(count).resized(k.lanes)
+                loaded[column] = numbers.from_memory(stored).astype(taps.dtype)
             sums[i] = loaded[column].multiply_add(weights[tap], sums[i])
 
 

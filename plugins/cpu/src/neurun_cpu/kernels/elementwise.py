@@ -2,76 +2,89 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 from neurun.plugin import merge_axes
-from neurun_cpu.codegen.index import Int, unravel
+from neurun_cpu.codegen.index import unravel
 from neurun_cpu.codegen.targets import Target
 from neurun_cpu.codegen.value import Value
 from neurun_cpu.kernels import numbers
-from neurun_cpu.kernels.epilogue import Epilogue, load_real
+from neurun_cpu.kernels.epilogue import Epilogue, Lanes
 from neurun_cpu.kernels.kernel import Kernel, ceil_div
 from neurun_cpu.kernels.view import View
 
-_UNIT = 1024  # elements of a row
+_UNIT = 1024  # elements
+# A long formula waits on itself, so several vectors go through it side by side.
+_LONG_FORMULA, _WAYS = 20, 4
+_MOST_VECTORS = 7  # in a group of rows; each has code of its own
 
 
 def elementwise(target: Target, source: View, epilogue: Epilogue) -> Kernel:
-    source, *views = _as_rows([source, *epilogue.views])
+    source, *views = merge_axes([source, *epilogue.views])
     epilogue = epilogue.with_views(views)
-    k = _kernel(target, source, cycles_per_vector=epilogue.instructions / 2)
-    for place, count in _each_vector(k, source, k.lanes):
-        value = load_real(k, source, place, count)
-        epilogue.finish(k, value, epilogue.rounding.per_unit, place, count)
+    ways = _WAYS if epilogue.instructions > _LONG_FORMULA else 1
+    ways = ways if source.shape[-1] >= ways * target.lanes else 1
+    target = replace(target, lanes=target.lanes * ways)
+    for k, lanes in each_vector(target, source, ways * epilogue.instructions / 2):
+        epilogue.finish(k, lanes.real(k, source), epilogue.rounding.per_unit, lanes)
     return k
 
 
 def mapped(
-    target: Target, source: View, destination: View, function: Callable[[Value], Value]
+    target: Target, sources: Sequence[View], destination: View, function: Callable[..., Value]
 ) -> Kernel:
-    """`function` takes and gives levels, or wider integers as they are."""
-    source, destination = _as_rows([source, destination])
-    k = _kernel(target, source, cycles_per_vector=12)
-    for place, count in _each_vector(k, source, k.lanes):
-        stored = k.at(source, place).load_strided(count, source.strides[-1]).resized(k.lanes)
-        result = numbers.to_memory(function(numbers.from_memory(stored)), destination.dtype)
-        k.at(destination, place).store(result.resized(count))
+    """`function(kernel, *values)` takes and gives levels, or other numbers as they are."""
+    destination, *sources = merge_axes([destination, *sources])
+    for k, lanes in each_vector(target, destination, cycles_per_vector=12):
+        # The spare lanes repeat the last element, so that a check sees only real data.
+        picks = [min(lane, lanes.used - 1) for lane in range(k.lanes)]
+        loaded = (lanes.load(k, view) for view in sources)
+        values = (x if lanes.used == k.lanes else x.shuffle(picks) for x in loaded)
+        result = function(k, *map(numbers.from_memory, values))
+        lanes.store(k, destination, numbers.to_memory(result, destination.dtype))
     return k
 
 
 def copy(target: Target, source: View, destination: View) -> Kernel:
-    """Moves levels or real numbers as they are, whatever types they are stored in."""
+    """Moves levels or other numbers as they are, whatever types they are stored in."""
     source, destination = merge_axes([source, destination])
-    if destination.strides[-1] != 1:
-        source, destination = _as_rows([source, destination])
-    stride = source.strides[-1]
-    lanes = target.lanes * 4 // max(source.dtype.itemsize, destination.dtype.itemsize)
-    lanes, cycles = (lanes, 2 * target.lanes / lanes) if stride in (0, 1) else (8, target.lanes)
-    k = _kernel(target, source, cycles)
-    for place, count in _each_vector(k, source, lanes):
-        stored = k.at(source, place).load_strided(count, stride)
-        moved = numbers.to_memory(numbers.from_memory(stored.resized(lanes)), destination.dtype)
-        k.at(destination, place).store(moved.resized(count))
+    width = target.lanes * 4 // max(source.dtype.itemsize, destination.dtype.itemsize)
+    is_plain = source.strides[-1] in (0, 1) and destination.strides[-1] == 1
+    if is_plain and source.shape[-1] > 1:
+        width = min(width, 1 << (source.shape[-1] - 1).bit_length())
+    target, cycles = replace(target, lanes=width if is_plain else 8), 2 if is_plain else 8
+    for k, lanes in each_vector(target, source, cycles, may_wrap=not is_plain):
+        moved = numbers.from_memory(lanes.load(k, source))
+        lanes.store(k, destination, numbers.to_memory(moved, destination.dtype))
     return k
 
 
-def _as_rows(views: Sequence[View]) -> list[View]:
-    """With a last axis that each view holds contiguously or repeats."""
-    views = merge_axes(views)
-    if all(view.strides[-1] in (0, 1) for view in views):
-        return views
-    return [view.with_new_axes([len(view.shape)]) for view in views]
+def rows_to_group(length: int, rows: int, lanes: int) -> int:
+    """How many short rows fill whole vectors, or 1 if they are better left apart."""
+    group = lanes // math.gcd(length, lanes)
+    return group if group <= rows and group * length <= _MOST_VECTORS * lanes else 1
 
 
-def _kernel(target: Target, view: View, cycles_per_vector: float) -> Kernel:
-    rows, length = math.prod(view.shape[:-1]), view.shape[-1]
-    cycles = rows * ceil_div(length, target.lanes) * cycles_per_vector
-    return Kernel(target, rows * ceil_div(length, _UNIT), cycles)
-
-
-def _each_vector(k: Kernel, view: View, lanes: int) -> Iterator[tuple[list[Int], int]]:
-    *rows, length = view.shape
+def each_vector(
+    target: Target, view: View, cycles_per_vector: float, may_wrap: bool = True
+) -> Iterator[tuple[Kernel, Lanes]]:
+    """Starts a kernel that goes over the view's shape."""
+    *grid, length = view.shape
+    group = rows_to_group(length, grid[-1], target.lanes) if grid and may_wrap else 1
+    wraps = group > 1
+    size, unit_size = (grid.pop(), _UNIT // length // group * group) if wraps else (length, _UNIT)
+    grid.append(ceil_div(size, unit_size))
+    vectors = (
+        view.size / target.lanes if wraps else view.size / length * ceil_div(length, target.lanes)
+    )
+    k = Kernel(target, math.prod(grid), vectors * cycles_per_vector)
     for unit in k.each_unit():
-        *row, part = unravel(unit, [*rows, ceil_div(length, _UNIT)])
-        for size in k.block_sizes(part, length, _UNIT):
-            for start, count in k.blocks(size, lanes):
-                yield [*row, part * _UNIT + start], count
+        *outer, part = unravel(unit, grid)
+        for part_size in k.block_sizes(part, size, unit_size):
+            for start, count in k.blocks(part_size, group if wraps else k.lanes):
+                place = [*outer, part * unit_size + start]
+                if not wraps:
+                    yield k, Lanes(place, count)
+                    continue
+                for skip, used in k.vectors(count * length):
+                    yield k, Lanes(place, used, skip)

@@ -4,42 +4,46 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
-from typing import Any
+from typing import NamedTuple
 
-import numpy as np
-
-from neurun.ir import Activation, Op, ops
-from neurun_cpu.codegen.function import Function
+from neurun.ir import Op
 from neurun_cpu.codegen.index import Int
-from neurun_cpu.codegen.value import Value
+from neurun_cpu.codegen.value import DType, Value
 from neurun_cpu.kernels import numbers
-from neurun_cpu.kernels.functions import VectorPrimitives
+from neurun_cpu.kernels.formulas import computed, instruction_count
 from neurun_cpu.kernels.kernel import Kernel
 from neurun_cpu.kernels.numbers import Rounding
 from neurun_cpu.kernels.view import View
 
 
-def computed(op: Op, *inputs: Value) -> Value:
-    """On real numbers. The Rounding that follows has the fused activation, and any quantisation."""
-    if isinstance(op, ops.Arithmetic):
-        op = replace(op, activation=Activation.NONE)
-    if not isinstance(op, ops.Elementwise):  # QUANTIZE or DEQUANTIZE
-        return inputs[0]
-    primitives: Any = VectorPrimitives()
-    result: Value = op.formula(primitives, *inputs)
-    return result
+class Lanes(NamedTuple):
+    """The elements that a vector holds: `used` of them from `place`, along the last axis.
 
+    A short last axis would leave lanes idle. With `skip`, they start that many elements after
+    `place`, whose last coordinate is 0, and run on into the rows that follow.
+    """
 
-@lru_cache(maxsize=256)
-def instruction_count(op: Op, input_count: int) -> int | None:
-    """What the op's formula costs for each vector, or None if it needs a missing primitive."""
-    f = Function("")
-    try:
-        computed(op, *(Value(f, np.float32, 4, f"%x{i}") for i in range(input_count)))
-    except AttributeError:
-        return None
-    return len(f)
+    place: Sequence[Int]
+    used: int
+    skip: int | None = None
+
+    def offsets(self, view: View) -> list[int]:
+        if self.skip is None:
+            return [lane * view.strides[-1] for lane in range(self.used)]
+        places = (divmod(self.skip + lane, view.shape[-1]) for lane in range(self.used))
+        return [row * view.strides[-2] + column * view.strides[-1] for row, column in places]
+
+    def load(self, k: Kernel, view: View) -> Value:
+        """As it is stored. The spare lanes are finite."""
+        if not any(offsets := self.offsets(view)):
+            return k.at(view, self.place).load(1).broadcast(k.lanes)
+        return k.at(view, self.place).gather(offsets).resized(k.lanes)
+
+    def real(self, k: Kernel, view: View) -> Value:
+        return numbers.real(self.load(k, view), view.coding)
+
+    def store(self, k: Kernel, view: View, stored: Value) -> None:
+        k.at(view, self.place).scatter(self.offsets(view), stored)
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,7 @@ class Link:
     op: Op
     inputs: tuple[View | None, ...]  # None is the result so far
     rounding: Rounding
+    dtype: DType  # of its output
 
 
 @dataclass(frozen=True)
@@ -65,7 +70,8 @@ class Epilogue:
     def instructions(self) -> int:
         """Roughly, for each vector."""
         formulas = (instruction_count(link.op, len(link.inputs)) or 0 for link in self.links)
-        return 4 * len(self.views) + sum(formulas)
+        roundings = (5 for link in self.links if link.rounding.coding)
+        return 4 * len(self.views) + sum(formulas) + sum(roundings)
 
     def with_views(self, views: Sequence[View]) -> Epilogue:
         """With a replacement for each of `views`, such as a slice of it."""
@@ -73,20 +79,11 @@ class Epilogue:
         links = [replace(x, inputs=tuple(v and new[v] for v in x.inputs)) for x in self.links]
         return Epilogue(new[self.destination], self.rounding, tuple(links))
 
-    def finish(
-        self, k: Kernel, value: Value, factor: Value | float, place: Sequence[Int], count: int
-    ) -> None:
-        """Takes `count` results from `place` onwards, as `Rounding.apply` does."""
+    def finish(self, k: Kernel, value: Value, factor: Value | float, lanes: Lanes) -> None:
+        """Takes results as `Rounding.apply` does."""
         result = self.rounding.apply(value, factor)
         for link in self.links:
-            inputs = [load_real(k, x, place, count) if x else result.real() for x in link.inputs]
-            result = link.rounding.apply(computed(link.op, *inputs), link.rounding.per_unit)
-        result.store(k.at(self.destination, place), count)
-
-
-def load_real(k: Kernel, view: View, place: Sequence[Int], count: int) -> Value:
-    if view.strides[-1] == 0:
-        loaded = numbers.load(k.at(view, place), 1, 1).broadcast(k.lanes)
-    else:
-        loaded = numbers.load(k.at(view, place), count, k.lanes)
-    return numbers.real(loaded, view.coding)
+            inputs = [lanes.real(k, view) if view else result.real() for view in link.inputs]
+            value = computed(link.op, link.dtype, *inputs)
+            result = link.rounding.apply(value, link.rounding.per_unit)
+        lanes.store(k, self.destination, result.stored(self.destination.dtype))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from functools import cache
 
 import numpy as np
 
@@ -12,7 +12,9 @@ from neurun_cpu.kernels.numbers import ROUNDER
 
 _LN2_HIGH = 0.693359375  # few enough bits that its multiples are exact
 _LN2_LOW = math.log(2) - _LN2_HIGH
-_UNDERFLOW, _OVERFLOW = -86.5, 89.0
+_OVERFLOW = 89.0
+_EXPONENT_BIAS = 127
+_ERFC_DEGREE = 8  # enough for float32
 _SMALLEST_NORMAL = 2.0**-126
 _ROOT_OF_HALF_BITS = int(np.float32(math.sqrt(0.5)).view(np.int32))
 
@@ -29,19 +31,30 @@ def round_half_away(x: Value) -> Value:
 
 def exp_of_negative(x: Value) -> Value:
     two_to_n, excess = _exp_parts(x)
-    return x.like(0).where(x < _UNDERFLOW, excess.fused_multiply_add(two_to_n, two_to_n))
+    return excess.fused_multiply_add(two_to_n, two_to_n)
 
 
 def _exp_parts(x: Value, less: int = 0) -> tuple[Value, Value]:
     """exp(x) = 2**n * (1 + excess), by a series in what is within ln(2) / 2 of a multiple of it.
 
-    Returns 2**(n - less) and the excess.
+    Returns 2**(n - less), which is 0 if it is no normal float, and the excess.
     """
-    rounded = x.fused_multiply_add(1 / math.log(2), ROUNDER)
-    n = rounded - ROUNDER
-    rest = n.fused_multiply_add(-_LN2_LOW, n.fused_multiply_add(-_LN2_HIGH, x))
-    series = _polynomial(rest, [1 / math.factorial(power) for power in range(1, 8)])
-    return ((rounded.view(np.int32) + (127 - less)) << 23).view(np.float32), series * rest
+    x = VectorPrimitives().maximum(x, (less - _EXPONENT_BIAS) * math.log(2))
+    rounder = ROUNDER + _EXPONENT_BIAS - less
+    rounded = x.fused_multiply_add(1 / math.log(2), rounder)
+    rest = (rounded - rounder).fused_multiply_add(-math.log(2), x)
+    return (rounded.view(np.int32) << 23).view(np.float32), _polynomial(
+        rest, _expm1_series()
+    ) * rest
+
+
+@cache
+def _expm1_series() -> list[float]:
+    """Of expm1(x) / x, within 5e-7."""
+    reach = math.log(2) / 2
+    places = reach * np.cos(np.pi * np.array([1, 3, 7, 9]) / 10)  # Chebyshev's, besides 0
+    slopes = (np.expm1(places) / places - 1) / places
+    return [1.0, *np.linalg.solve(np.vander(places, increasing=True), slopes).tolist()]
 
 
 def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
@@ -56,7 +69,7 @@ class VectorPrimitives:
     """Those of `ops.Primitives` that have a kernel. An op that needs another is left to NumPy."""
 
     def abs(self, x: Value) -> Value:
-        return x.intrinsic("fabs")
+        return x.intrinsic("fabs") if x.is_float else (-x).where(x < 0, x)
 
     def floor(self, x: Value) -> Value:
         return x.intrinsic("floor")
@@ -68,12 +81,12 @@ class VectorPrimitives:
         return x.intrinsic("sqrt")
 
     def exp(self, x: Value) -> Value:
-        """Results under 3e-38 are 0."""
+        """Results under 2e-38 are 0."""
         half, excess = _exp_parts(self.minimum(x, _OVERFLOW), less=1)  # as 2**128 is no float
-        return x.like(0).where(x < _UNDERFLOW, excess.fused_multiply_add(half, half) * 2)
+        return excess.fused_multiply_add(half, half) * 2
 
     def expm1(self, x: Value) -> Value:
-        half, excess = _exp_parts(self.minimum(self.maximum(x, _UNDERFLOW), _OVERFLOW), less=1)
+        half, excess = _exp_parts(self.minimum(x, _OVERFLOW), less=1)
         return excess.fused_multiply_add(half, half - 0.5) * 2
 
     def tanh(self, x: Value) -> Value:
@@ -81,9 +94,9 @@ class VectorPrimitives:
         return (grown / (grown + 2)).intrinsic("copysign", x)
 
     def erfc(self, x: Value) -> Value:
-        primitives: Any = self
-        result: Value = ops.erfc_formula(primitives, x)
-        return result
+        t = 2 / (self.abs(x) + 2)
+        tail = _polynomial(t, ops.erfc_series(_ERFC_DEGREE)[::-1]) * exp_of_negative(-x * x)
+        return (x.like(2) - tail).where(x < 0, tail)
 
     def log(self, x: Value) -> Value:
         """n * ln(2) plus a series for what is left, which is within a root of 2 of 1."""

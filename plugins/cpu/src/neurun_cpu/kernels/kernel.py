@@ -1,5 +1,6 @@
 """A function that does some of a job's units of work, on views that are bound to it later."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -12,23 +13,24 @@ from neurun_cpu.codegen.index import Index, Int, minimum
 from neurun_cpu.codegen.pointer import Pointer
 from neurun_cpu.codegen.targets import Target
 from neurun_cpu.codegen.value import Value
-from neurun_cpu.kernels.view import Buffer, View
+from neurun_cpu.kernels.view import CACHE_LINE, Buffer, View
 
 
 class Kernel(Function):
-    """`void kernel(arguments, bases, begin, end)` does the units from `begin` up to `end`.
+    """`void kernel(arguments, bases, begin, end, thread)` does the units from `begin` up to `end`.
 
     Each argument is a pair: an index into the caller's `bases`, and an offset from that address.
     No address is in the code, so layers that look alike share it, and so do all callers.
     """
 
     def __init__(self, target: Target, units: int, cycles: float) -> None:
-        super().__init__("ptr %arguments, ptr %bases, i64 %begin, i64 %end")
+        super().__init__("ptr %arguments, ptr %bases, i64 %begin, i64 %end, i64 %thread")
         self.target = target
         self.lanes = target.lanes
         self.units = units
         self.cycles = cycles  # a rough estimate, to judge whether threads will pay
         self.arguments: dict[tuple[Buffer, int], str] = {}  # by buffer and offset in bytes
+        self._complaints: dict[str, Buffer] = {}
 
     def each_unit(self) -> Iterator[Int]:
         """Units are independent, and neighbours touch neighbouring memory."""
@@ -42,6 +44,8 @@ class Kernel(Function):
         if key not in self.arguments:
             self.arguments[key] = self._argument(len(self.arguments))
         pointer = Pointer(self, view.dtype, self.arguments[key])
+        if view.buffer.private:
+            pointer += Index(self, "%thread") * (view.buffer.nbytes // view.dtype.itemsize)
         for coordinate, stride in zip(coordinates, view.strides, strict=False):
             pointer += coordinate * stride
         return pointer
@@ -61,6 +65,17 @@ class Kernel(Function):
         with np.errstate(over="ignore"):
             table[:channels], table[channels:] = values, 0
         return self.at(View.of_constant(table))
+
+    def private(self, dtype: DTypeLike, *shape: int) -> View:
+        """Room to work in, which no other thread touches."""
+        nbytes = ceil_div(math.prod(shape) * np.dtype(dtype).itemsize + 1, CACHE_LINE) * CACHE_LINE
+        return View.dense(Buffer(nbytes, private=True), np.dtype(dtype), shape)
+
+    def complain(self, condition: Value, complaint: str) -> None:
+        """Makes the run fail if the condition holds in any lane. The kernel must still be safe."""
+        word = self._complaints.setdefault(complaint, Buffer(8, complaint=complaint))
+        with self.when(condition.bits() > 0 if condition.lanes else condition):
+            self.at(View.dense(word, np.dtype(np.int64), ())).store(Index.of(self, 1).value)
 
     def splat(self, number: float, dtype: DTypeLike = np.float32) -> Value:
         return Value.constant(self, dtype, self.lanes, number)

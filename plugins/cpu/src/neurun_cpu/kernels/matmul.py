@@ -19,7 +19,7 @@ from neurun_cpu.codegen.pointer import Pointer
 from neurun_cpu.codegen.targets import FLOAT_DOT, Dot, Target
 from neurun_cpu.codegen.value import Value
 from neurun_cpu.kernels.dynamic_range import Ranges
-from neurun_cpu.kernels.epilogue import Epilogue
+from neurun_cpu.kernels.epilogue import Epilogue, Lanes
 from neurun_cpu.kernels.kernel import Kernel, ceil_div, tile_start
 from neurun_cpu.kernels.tiling import choose_tile
 from neurun_cpu.kernels.view import View
@@ -38,6 +38,20 @@ class Patches:
     first_runs: View  # [*pixel, position in the run]
     taps: tuple[tuple[int, int], ...] = ()  # nested (count, stride) loops over a pixel's runs
 
+    @property
+    def runs(self) -> int:
+        return math.prod(count for count, _ in self.taps)
+
+    def each_run(self, k: Kernel, carry: list[Value]) -> Iterator[tuple[Int, Int]]:
+        """Each run's number, and its offset from the pixel's first."""
+        if not self.taps:
+            yield 0, 0
+            return
+        (count, stride), inner = self.taps[0], Patches(self.first_runs, self.taps[1:])
+        for tap in k.range(0, count, carry):
+            for run, offset in inner.each_run(k, carry):
+                yield tap * inner.runs + run, tap * stride + offset
+
 
 def dot_for(target: Target, quantized: bool) -> Dot:
     return target.integer_dot if quantized else FLOAT_DOT
@@ -54,7 +68,7 @@ class Matmul:
     """`scales` turn each channel's sum into real numbers.
 
     So do `ranges`, for data in dynamic range. They have the output's shape, and the bias is real.
-    A destination of int32 gets the sums as they are.
+    Without scales, the epilogue gets the sums as they are.
     """
 
     def __init__(
@@ -63,7 +77,7 @@ class Matmul:
         patches: Patches,
         weights: PackedWeights,
         bias: Array,
-        scales: Array,
+        scales: Array | None,
         epilogue: Epilogue,
         ranges: Ranges | None = None,
     ) -> None:
@@ -71,9 +85,9 @@ class Matmul:
         self.source, *views = merge_axes(views, keep_last=True)
         self.epilogue = epilogue.with_views(views[: len(epilogue.views)])
         self.ranges = ranges and Ranges(*views[-2:])
-        self.taps = patches.taps
+        self.patches = patches
         self.weights = weights
-        self.dot = dot_for(target, self.source.coding is not None)
+        self.dot = weights.dot
         *self.grid, self.channels = self.epilogue.destination.shape
         self.pixels = math.prod(self.grid)
 
@@ -84,7 +98,7 @@ class Matmul:
         self.band = self._blocks_per_band()
         self.bands = ceil_div(self.blocks, self.band)
 
-        steps = math.prod(count for count, _ in self.taps) * weights.steps_per_run
+        steps = patches.runs * weights.steps_per_run
         cycles = self.tile.cycles * steps + 2 * self.pixels * vectors
         cycles = max(cycles, weights.streams.buffer.nbytes / _WEIGHT_BYTES_PER_CYCLE)
         self.k = k = Kernel(target, self.bands * self.tiles, cycles)
@@ -93,9 +107,11 @@ class Matmul:
             initial = np.zeros_like(weights.sums)
             self.real_bias = k.per_channel(bias, self.channels, np.float32)
             self.weight_sums = k.per_channel(weights.sums, self.channels, np.int32)
-        sum_dtype = np.int32 if self.source.coding else np.float32
-        self.bias = k.per_channel(initial, self.channels, sum_dtype)
-        self.factors = k.per_channel(scales * epilogue.rounding.per_unit, self.channels, np.float32)
+        self.bias = k.per_channel(initial, self.channels, self.dot.sums)
+        self.factors = None
+        if scales is not None and self.source.coding:
+            factors = scales * epilogue.rounding.per_unit
+            self.factors = k.per_channel(factors, self.channels, np.float32)
 
     def _blocks_per_band(self) -> int:
         total = self.weights.streams.buffer.nbytes
@@ -129,17 +145,6 @@ class Matmul:
         *row, column = unravel(first, self.grid)
         return [[*row, column + i] for i in range(self.tile.pixels)]
 
-    def _each_run(self, carry: list[Value], depth: int = 0) -> Iterator[tuple[Int, Int]]:
-        """Each run's number, and its offset from the pixel's first."""
-        if depth == len(self.taps):
-            yield 0, 0
-            return
-        count, stride = self.taps[depth]
-        inner_runs = math.prod(inner for inner, _ in self.taps[depth + 1 :])
-        for tap in self.k.range(0, count, carry):
-            for run, offset in self._each_run(carry, depth + 1):
-                yield tap * inner_runs + run, tap * stride + offset
-
     def _corrections(self, inputs: Sequence[Pointer]) -> list[Value]:
         """For each pixel, the products that the weights' excess leaves out of every channel."""
         if not self.weights.excess:
@@ -147,7 +152,7 @@ class Matmul:
         k, width = self.k, self.k.lanes * self.dot.group
         ones = Value.constant(k, self.dot.weights, width, 1)
         sums = [k.splat(0, np.int32)] * len(inputs)
-        for _, offset in self._each_run(sums):
+        for _, offset in self.patches.each_run(k, sums):
             for start, count in k.blocks(self.source.shape[-1], width, sums):
                 for i, pointer in enumerate(inputs):
                     data = (pointer + offset + start).load(count).resized(width)
@@ -167,7 +172,7 @@ class Matmul:
         size, width = len(sums), k.lanes * dot.group
         ways = min(max(BUSY_SUMS // size, 1), steps)
         sums += [sums[0].like(0)] * (size * (ways - 1))
-        for run, offset in self._each_run(sums):
+        for run, offset in self.patches.each_run(k, sums):
             for first, length in k.blocks(steps, ways, sums):
                 for way in range(length):
                     position = (run * steps + first + way) * width
@@ -182,18 +187,16 @@ class Matmul:
     def _finish(self, sums: list[Value], places: list[list[Int]], channel: Int, count: int) -> None:
         k, vectors = self.k, self.k.vectors(count)
         factors: list[Value | float] = [1.0] * len(vectors)
-        if self.source.coding:
+        if self.factors:
             factors = [(self.factors + channel + start).load(k.lanes) for start, _ in vectors]
         results = iter(sums)
         for place in places:
             for (start, used), factor in zip(vectors, factors, strict=True):
                 total, first = next(results), channel + start
-                if (destination := self.epilogue.destination).dtype == np.int32:
-                    k.at(destination, [*place, first]).store(total.resized(used))
-                    continue
                 if self.ranges:
                     scale, zero = (k.at(x, place).load().broadcast(k.lanes) for x in self.ranges)
                     total = total - zero * (self.weight_sums + first).load(k.lanes)
                     bias = (self.real_bias + first).load(k.lanes)
                     total, factor = total.astype(np.float32).multiply_add(scale * factor, bias), 1.0
-                self.epilogue.finish(k, total.astype(np.float32), factor, [*place, first], used)
+                total = total.astype(np.float32) if self.factors else total
+                self.epilogue.finish(k, total, factor, Lanes([*place, first], used))

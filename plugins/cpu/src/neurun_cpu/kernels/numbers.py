@@ -29,8 +29,11 @@ def load(pointer: Pointer, count: int, lanes: int) -> Value:
     return from_memory(pointer.load(count).resized(lanes)).astype(np.float32)
 
 
-def real(loaded: Value, coding: Coding | None) -> Value:
-    return (loaded - coding.zero) * coding.scale if coding else loaded
+def real(stored: Value, coding: Coding | None) -> Value:
+    """What has no coding stays as it is, in its own type."""
+    if coding is None:
+        return stored
+    return (from_memory(stored).astype(np.float32) - coding.zero) * coding.scale
 
 
 @dataclass(frozen=True)
@@ -73,9 +76,9 @@ class Rounded:
             return self.value
         return (self.value - (ROUNDER + self.coding.zero)) * self.coding.scale
 
-    def store(self, pointer: Pointer, count: int) -> None:
-        value = self.value
-        if self.coding:
-            is_float = pointer.dtype == np.float32
-            value = value - ROUNDER if is_float else to_memory(value.view(np.int32), pointer.dtype)
-        pointer.store(value.resized(count))
+    def stored(self, dtype: DType) -> Value:
+        if self.coding is None:
+            return self.value
+        if dtype == np.float32:
+            return self.value - ROUNDER
+        return to_memory(self.value.view(np.int32), dtype)

@@ -14,7 +14,7 @@ from neurun_cpu.codegen.index import Index, Int, maximum, minimum, unravel
 from neurun_cpu.codegen.targets import Target
 from neurun_cpu.codegen.value import Value
 from neurun_cpu.kernels import numbers
-from neurun_cpu.kernels.epilogue import Epilogue
+from neurun_cpu.kernels.epilogue import Epilogue, Lanes
 from neurun_cpu.kernels.functions import VectorPrimitives, larger
 from neurun_cpu.kernels.kernel import Kernel, ceil_div
 from neurun_cpu.kernels.view import Coding, View
@@ -53,14 +53,10 @@ def minimum_of_floats() -> Reducer:
     return Reducer(np.float32, math.inf, VectorPrimitives().minimum, lambda best, _: best)
 
 
-def sum_of_floats() -> Reducer:
-    return Reducer(np.float32, 0, add, lambda total, _: total)
-
-
 def average_of(coding: Coding | None, signed: bool) -> Reducer:
     """Halves, which small windows often give, go away from the file's integer 0, as in LiteRT."""
     if coding is None:
-        return mean_of(None, 1.0)
+        return sum_of(None, 1.0, mean=True)
     origin = 128 if signed else 0
 
     def conclude(total: Value, count: Value) -> Value:
@@ -71,13 +67,22 @@ def average_of(coding: Coding | None, signed: bool) -> Reducer:
     return Reducer(np.int32, 0, add, conclude)
 
 
-def mean_of(coding: Coding | None, per_unit: float) -> Reducer:
-    if coding is None:
-        return Reducer(np.float32, 0, add, lambda total, count: total / count.astype(np.float32))
+def sum_of(coding: Coding | None, per_unit: float, mean: bool = False) -> Reducer:
+    def conclude(total: Value, count: Value) -> Value:
+        if coding:
+            total = (total - count * coding.zero).astype(np.float32)
+        total = total / count.astype(np.float32) if mean else total
+        return total * (coding.scale * per_unit) if coding else total
+
+    return Reducer(np.int32 if coding else np.float32, 0, add, conclude)
+
+
+def rounded_average(dtype: DTypeLike) -> Reducer:
+    """Of integers that have no coding, with halves away from zero."""
 
     def conclude(total: Value, count: Value) -> Value:
-        steps = (total - count * coding.zero).astype(np.float32) / count.astype(np.float32)
-        return steps * (coding.scale * per_unit)
+        half = count >> 1
+        return ((total + half.where(total > 0, -half)) / count).astype(dtype)
 
     return Reducer(np.int32, 0, add, conclude)
 
@@ -104,7 +109,7 @@ def pool(
                 totals[0] = reducer.take(totals[0], k, source, [*point, block * width], used)
             for start, lanes in vectors:
                 result = reducer.conclude(totals[0].shuffle(range(start, start + k.lanes)), count)
-                epilogue.finish(k, result, 1.0, [*place, block * width + start], lanes)
+                epilogue.finish(k, result, 1.0, Lanes([*place, block * width + start], lanes))
     return k
 
 
@@ -125,7 +130,7 @@ def reduce_rows(
                 totals[0] = reducer.take(totals[0], k, source, [*point, start], used)
         total = totals[0].reduce(reducer.combine).resized(k.lanes)
         result = reducer.conclude(total, k.splat(_window(sweeps), np.int32))
-        epilogue.finish(k, result, 1.0, [*place, 0], 1)
+        epilogue.finish(k, result, 1.0, Lanes([*place, 0], 1))
     return k
 
 

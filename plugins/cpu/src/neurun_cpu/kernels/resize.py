@@ -1,4 +1,4 @@
-"""Bilinear resizing."""
+"""Bilinear resizing, one axis at a time."""
 
 import math
 from collections.abc import Sequence
@@ -6,46 +6,52 @@ from collections.abc import Sequence
 import numpy as np
 
 from neurun.ir import Array
+from neurun.plugin import merge_axes
 from neurun_cpu.codegen.index import Index, Int, unravel
 from neurun_cpu.codegen.targets import Target
 from neurun_cpu.codegen.value import Value
 from neurun_cpu.kernels import numbers
-from neurun_cpu.kernels.epilogue import Epilogue
-from neurun_cpu.kernels.functions import round_half_away
+from neurun_cpu.kernels.epilogue import Epilogue, Lanes
 from neurun_cpu.kernels.kernel import Kernel, ceil_div
 from neurun_cpu.kernels.view import View
 
 
-def bilinear(
+def interpolate(
     target: Target,
-    image: View,
-    neighbours: Sequence[Sequence[Array]],
-    origin: int,
+    source: View,
+    axis: int,
+    neighbours: Sequence[Array],
     epilogue: Epilogue,
+    origin: int = 0,
 ) -> Kernel:
-    """`neighbours` are the op's, for rows and columns. Halves go away from level `origin`."""
-    *grid, width, channels = epilogue.destination.shape
-    k = Kernel(
-        target, math.prod(grid), 6 * math.prod(grid) * width * ceil_div(channels, target.lanes)
+    """Blends levels or real numbers. If it rounds, halves go away from level `origin`."""
+    views = [source, *epilogue.views]
+    tails = merge_axes([x.restrided(x.shape[axis + 1 :], x.strides[axis + 1 :]) for x in views])
+    source, *views = (
+        x.restrided(x.shape[: axis + 1] + tail.shape, x.strides[: axis + 1] + tail.strides)
+        for x, tail in zip(views, tails, strict=True)
     )
+    epilogue, coding = epilogue.with_views(views), epilogue.rounding.coding
+    *grid, length = epilogue.destination.shape
+    k = Kernel(target, math.prod(grid[:2]), 4 * math.prod(grid) * ceil_div(length, target.lanes))
     for unit in k.each_unit():
-        n, y = unravel(unit, grid)
-        top, bottom, down = _entries(k, neighbours[0], y)
-        for x in k.range(0, width):
-            left, right, across = _entries(k, neighbours[1], x)
-            for start, count in k.blocks(channels, k.lanes):
-                corners = [
-                    numbers.load(k.at(image, [n, row, column, start]), count, k.lanes)
-                    for row in (top, bottom)
-                    for column in (left, right)
-                ]
-                blend = _between(
-                    [_between(corners[:2], across), _between(corners[2:], across)], down
-                )
-                if image.coding:
-                    blend = round_half_away(blend - origin) + (origin - image.coding.zero)
-                epilogue.finish(k, blend, 1.0, [n, y, x, start], count)
+        for inner in k.range(0, math.prod(grid[2:])):
+            place = [*unravel(unit, grid[:2]), *unravel(inner, grid[2:])]
+            *ends, share = _entries(k, neighbours, place[axis])
+            rows = [k.at(source, [*place[:axis], end, *place[axis + 1 :]]) for end in ends]
+            rest = -share + 1
+            for start, count in k.blocks(length, k.lanes):
+                first, second = (numbers.load(row + start, count, k.lanes) for row in rows)
+                blend = second.fused_multiply_add(share, first * rest)
+                if coding:
+                    blend = _nudged(blend - origin) + (origin - coding.zero)
+                epilogue.finish(k, blend, 1.0, Lanes([*place, start], count))
     return k
+
+
+def _nudged(x: Value) -> Value:
+    """Away from zero, by just enough that no half is left to round to even."""
+    return x + x.like(2**-16).intrinsic("copysign", x)
 
 
 def _entries(k: Kernel, tables: Sequence[Array], position: Int) -> tuple[Int, Int, Value]:
@@ -54,7 +60,3 @@ def _entries(k: Kernel, tables: Sequence[Array], position: Int) -> tuple[Int, In
         for table, dtype in zip(tables, (np.int64, np.int64, np.float32), strict=True)
     )
     return Index(k, lower.name), Index(k, upper.name), share.broadcast(k.lanes)
-
-
-def _between(ends: Sequence[Value], share: Value) -> Value:
-    return ends[1].fused_multiply_add(share, ends[0] * (-share + 1))

@@ -5,12 +5,14 @@ from dataclasses import replace
 from functools import reduce
 from operator import add
 
+import numpy as np
+
 from neurun.plugin import merge_axes
 from neurun_cpu.codegen.index import Int, unravel
 from neurun_cpu.codegen.targets import Target
 from neurun_cpu.codegen.value import Value
 from neurun_cpu.kernels import numbers
-from neurun_cpu.kernels.epilogue import Epilogue
+from neurun_cpu.kernels.epilogue import Epilogue, Lanes
 from neurun_cpu.kernels.functions import exp_of_negative, larger
 from neurun_cpu.kernels.kernel import Kernel, ceil_div, tile_start
 from neurun_cpu.kernels.view import View
@@ -36,7 +38,8 @@ def _long_rows(target: Target, source: View, rate: float, whole: int, epilogue: 
     """Vectors run along a row, in three passes."""
     *grid, length = source.shape
     rows = math.prod(grid)
-    k = Kernel(target, rows, rows * (20 * ceil_div(length, _LANES) + 50))
+    k = Kernel(target, rows, rows * (15 * ceil_div(length, _LANES) + 50))
+    powers = k.at(k.private(np.float32, length + _LANES))
 
     def logits(row: list[Int], start: Int, count: int) -> Value:
         loaded = numbers.load(k.at(source, [*row, start]), count, _LANES)
@@ -50,11 +53,14 @@ def _long_rows(target: Target, source: View, rate: float, whole: int, epilogue: 
         peak = peaks[0].reduce(larger)
         sums = [k.splat(0)]
         for start, count in k.blocks(length, _LANES, sums):
-            sums[0] += exp_of_negative((logits(row, start, count) - peak) * rate)
+            gaps = logits(row, start, count) - peak
+            power = exp_of_negative(gaps if rate == 1 else gaps * rate)
+            (powers + start).store(power)
+            sums[0] += power
         factor = k.splat(whole) / sums[0].reduce(add)
         for start, count in k.blocks(length, _LANES):
-            power = exp_of_negative((logits(row, start, count) - peak) * rate)
-            epilogue.finish(k, power * factor, 1.0, [*row, start], count)
+            power = (powers + start).load(_LANES)
+            epilogue.finish(k, power * factor, 1.0, Lanes([*row, start], count))
     return k
 
 
@@ -72,10 +78,10 @@ def _short_rows(
         peak = reduce(larger, columns)
         powers = [exp_of_negative((column - peak) * rate) for column in columns]
         factor = k.splat(whole) / _sum_by_halves(powers)
-        results = reduce(_joined, (power * factor for power in powers))
+        results = reduce(Value.joined, (power * factor for power in powers))
         for offset in range(0, size, _LANES):
             picks = (i % length * _LANES + i // length for i in range(offset, offset + _LANES))
-            epilogue.finish(k, results.shuffle(picks), 1.0, [start + offset], _LANES)
+            epilogue.finish(k, results.shuffle(picks), 1.0, Lanes([start + offset], _LANES))
     return k
 
 
@@ -85,7 +91,3 @@ def _sum_by_halves(values: list[Value]) -> Value:
         if len(values) == 1
         else _sum_by_halves(values[::2]) + _sum_by_halves(values[1::2])
     )
-
-
-def _joined(first: Value, second: Value) -> Value:
-    return first.shuffle(range(first.lanes + second.lanes), second.resized(first.lanes))

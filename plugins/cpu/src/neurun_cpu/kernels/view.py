@@ -20,6 +20,7 @@ class Buffer:
     constant: Array | None = None
     border: int | None = None  # position among the region's inputs and then outputs
     complaint: str | None = None  # a kernel sets this word to make the run fail so
+    private: bool = False  # each thread has one, a whole number of cache lines after the last
 
     @property
     def in_arena(self) -> bool:

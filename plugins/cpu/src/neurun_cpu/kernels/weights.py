@@ -20,6 +20,7 @@ class PackedWeights:
     That order suits tiles of any size, so all input shapes share one copy.
     """
 
+    dot: Dot
     streams: View  # [vector, element]
     steps_per_run: int
     sums: Array  # of each channel's integer weights, to cancel the input's zero
@@ -43,7 +44,12 @@ class PackedWeights:
         ordered = streams[:, :size].reshape(vectors, runs * steps, lanes, dot.group)
         ordered[...] = padded.reshape(vectors, lanes, runs * steps, dot.group).swapaxes(1, 2)
         sums = np.zeros(channels) if dtype.kind == "f" else weights.sum((1, 2), np.int64)
-        return PackedWeights(View.of_constant(streams), steps, sums, excess)
+        return PackedWeights(dot, View.of_constant(streams), steps, sums, excess)
+
+
+def fits(dot: Dot, weights: Array) -> bool:
+    """Whether the instruction takes these weights as they are."""
+    return bool(dot.weights.kind == "f" or (weights.astype(dot.weights) == weights).all())
 
 
 def _storage(weights: Array, dot: Dot) -> tuple[np.dtype[np.generic], int]:

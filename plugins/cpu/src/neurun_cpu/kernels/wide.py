@@ -1,4 +1,4 @@
-"""The ends of an 8-bit model whose inputs or outputs are wider, bit for bit as in LiteRT."""
+"""Requantisation and softmax with more than 8 bits, bit for bit as in LiteRT."""
 
 import math
 from operator import add
@@ -26,7 +26,7 @@ def requantize(target: Target, node: Node, source: View, destination: View) -> K
     factor = old.scale / new.scale
     mantissa, exponent = map(int, Multiplier.nearest(factor))
 
-    def convert(value: Value) -> Value:
+    def convert(k: Kernel, value: Value) -> Value:
         steps = value.astype(np.int32) - (source.coding.zero if source.coding else old.zero_point)
         if limits.bits == 32 and exponent > 0:  # `times` would saturate early
             steps = (steps.astype(np.int64) * mantissa + (1 << 30 - exponent)) >> 31 - exponent
@@ -35,7 +35,7 @@ def requantize(target: Target, node: Node, source: View, destination: View) -> K
         stored = clamped(steps + new.zero_point, int(limits.min), int(limits.max))
         return stored - int(limits.min) if destination.coding else stored
 
-    return mapped(target, source, destination, convert)
+    return mapped(target, [source], destination, convert)
 
 
 def softmax(target: Target, source: View, rate: float, destination: View) -> Kernel:
@@ -67,10 +67,44 @@ def softmax(target: Target, source: View, rate: float, destination: View) -> Ker
     return k
 
 
+def softmax_of_words(target: Target, source: View, rate: float, destination: View) -> Kernel:
+    """From 16 bits to 16."""
+    *grid, length = source.shape
+    k = Kernel(target, math.prod(grid), source.size * 5 + 100 * math.prod(grid))
+    every = np.arange(2**16)
+    tables = fixed_tables.wide_powers(rate, every), fixed_tables.wide_reciprocals(every - 2**15)
+    powers, reciprocals = (k.at(View.of_constant(x.astype(np.int32))) for x in tables)
+
+    def words(place: list[Int], count: int) -> Value:
+        return k.at(source, place).load(count).resized(k.lanes, -(2**15)).astype(np.int32)
+
+    for unit in k.each_unit():
+        row, peaks = unravel(unit, grid), [k.splat(-(2**15), np.int32)]
+        for start, count in k.blocks(length, k.lanes, peaks):
+            peaks[0] = larger(peaks[0], words([*row, start], count))
+        peak, sums = peaks[0].reduce(larger), [k.splat(0, np.int32)]
+        for start, count in k.blocks(length, k.lanes, sums):
+            terms = looked_up(powers, peak - words([*row, start], count))
+            sums[0] += terms.resized(count).resized(k.lanes)
+        total = sums[0].reduce(add)
+        bits = total.like(32) - _leading_zeros(total.resized(1)).broadcast(k.lanes)
+        leading = (((total << total.like(31) - bits) >> 13) + 1) >> 1
+        factor = looked_up(reciprocals, saturated(leading - 3 * 2**15, 16) + 2**15)
+        for start, count in k.blocks(length, k.lanes):
+            scaled = looked_up(powers, peak - words([*row, start], count)) * factor
+            stored = saturated(((scaled >> bits - 2) + 1) >> 1, 16).astype(np.int16)
+            k.at(destination, [*row, start]).store(stored.resized(count))
+    return k
+
+
+def _leading_zeros(x: Value) -> Value:
+    arguments = (x.type, x.name), ("i1", "true")
+    return x.named(x.f.intrinsic(f"llvm.ctlz.v{x.lanes}i32", x.type, *arguments))
+
+
 def _reciprocal(x: Value) -> tuple[Value, Value]:
     """As `fixed_functions.reciprocal`: the mantissa, and the shift to the right."""
-    arguments = (x.type, x.name), ("i1", "true")
-    zeros = x.named(x.f.intrinsic(f"llvm.ctlz.v{x.lanes}i32", x.type, *arguments))
+    zeros = _leading_zeros(x)
     half = x << zeros - 1
     estimate = product(half, fixed(-32 / 17, 2)) + fixed(48 / 17, 2)
     for _ in range(3):

@@ -6,7 +6,7 @@ check what they get.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -17,6 +17,7 @@ from neurun_cpu.codegen.targets import Target
 from neurun_cpu.codegen.value import DType
 from neurun_cpu.kernels.view import CACHE_LINE, Buffer, Coding, View
 
+PADS = ops.Pad, ops.PadV2, ops.MirrorPad
 _SLACK = 4  # the matrix kernel reads whole groups of bytes
 
 
@@ -56,6 +57,13 @@ def coding_of(operand: Operand) -> Coding | None:
     return Coding(quantization.scale, quantization.zero_point - int(np.iinfo(operand.dtype).min))
 
 
+def is_depthwise(node: Node) -> bool:
+    """Whether it is a convolution that filters each of several channels apart."""
+    if not isinstance(node.op, ops.Convolution) or node.data.shape[3] == 1:
+        return False
+    return isinstance(node.op, ops.DepthwiseConv2D) or node.inputs[1].shape[3] == 1
+
+
 def margins_for(node: Node) -> list[Pair]:
     """The padding that a node wants round its data."""
     if isinstance(node.op, ops.TransposeConv):
@@ -71,7 +79,7 @@ def margins_for(node: Node) -> list[Pair]:
 
 def parts_of(node: Node, result: View) -> list[View]:
     """For each data input of a Concat, Pack or Pad, the part of the result that it fills."""
-    if isinstance(node.op, ops.Pad):
+    if isinstance(node.op, PADS):
         return [result.inset(node.op.amounts(node))]
     if isinstance(node.op, ops.Pack):
         axis = node.op.axis % len(result.shape)
@@ -85,11 +93,12 @@ def parts_of(node: Node, result: View) -> list[View]:
     return parts
 
 
-def assign_homes(region: Region, chains: Sequence[Chain], target: Target) -> dict[Operand, Home]:
-    homes = {}
-    for position, x in enumerate((*region.inputs, *region.outputs)):
-        buffer = Buffer(x.info.nbytes, border=position)
-        homes[x] = Home(View.dense(buffer, x.dtype, x.shape, coding_of(x)))
+def assign_homes(
+    region: Region, chains: Sequence[Chain], given: Mapping[Operand, View], target: Target
+) -> dict[Operand, Home]:
+    homes = {operand: Home(view) for operand, view in given.items()}
+    for x in set(region.outputs).difference(given):
+        homes[x] = Home.new(x.shape, x.dtype, coding_of(x))
     readers = region.readers()
     offers: dict[Operand, View] = {}  # places within the results of later nodes
     for chain in reversed(chains):
@@ -110,7 +119,7 @@ def _choose(operand: Operand, readers: Sequence[Node], offer: View | None, targe
         return Home(offer)
     dtype = target.integer_dot.data if coding else operand.dtype
     # A depthwise tile reads one cache line of many pixels, which must not all share a cache set.
-    depthwise = any(isinstance(node.op, ops.DepthwiseConv2D) for node in readers)
+    depthwise = any(map(is_depthwise, readers))
     crowded = depthwise and operand.shape[-1] * dtype.itemsize % (8 * CACHE_LINE) == 0
     gap = CACHE_LINE // dtype.itemsize if crowded else 0
     return Home.new(operand.shape, dtype, coding, margins, gap)
@@ -119,7 +128,7 @@ def _choose(operand: Operand, readers: Sequence[Node], offer: View | None, targe
 def _offers(node: Node, result: View) -> dict[Operand, View]:
     if isinstance(node.op, ops.Reshaping) and result.is_dense:
         return {node.inputs[0]: result.reshaped(node.inputs[0].shape)}
-    if isinstance(node.op, ops.Concat | ops.Pack | ops.Pad):
+    if isinstance(node.op, (ops.Concat, ops.Pack, *PADS)):
         parts = zip(node.inputs, parts_of(node, result), strict=False)
-        return {operand: part for operand, part in parts if part.strides[-1:] == (1,)}
+        return {operand: part for operand, part in parts if part.strides[-1:] in ((), (1,))}
     return {}

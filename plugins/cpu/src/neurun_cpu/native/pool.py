@@ -10,7 +10,7 @@ import platform
 import sys
 from enum import IntEnum
 
-from neurun_cpu.codegen.index import Int, minimum
+from neurun_cpu.codegen.index import Index, Int, minimum
 from neurun_cpu.codegen.value import Value
 from neurun_cpu.native.records import Command, Step
 from neurun_cpu.native.words import WORD, Routine, address_of, python_api
@@ -59,18 +59,17 @@ def _run_share() -> Routine:
     """run_share(step, bases, share, shares)"""
     f = Routine(4)
     step, bases, share, shares = f.inputs
-    for i in f.range(0, f.get(step, Step.COUNT)):
-        command = f.get(step, Step.COMMANDS) + i * (len(Command) * WORD)
-        units = f.get(command, Command.UNITS)
-        begin, end = ((units * n + shares - 1) // shares for n in (share, share + 1))
-        with f.when(begin < end):
-            f.call(
-                f.get(command, Command.FUNCTION),
-                f.get(command, Command.ARGUMENTS),
-                bases,
-                begin,
-                end,
-            )
+    slices = f.get(step, Step.SLICES)
+    parts = Index.of(f, shares * slices)
+    for part in f.range(share * slices, (share + 1) * slices):
+        for i in f.range(0, f.get(step, Step.COUNT)):
+            command = f.get(step, Step.COMMANDS) + i * (len(Command) * WORD)
+            function, units, arguments = (f.get(command, field) for field in Command)
+            for is_whole in f.branches(parts.equals(1)):  # dividing costs as much as a tiny kernel
+                ends = [(parts - 1 + units * n) // parts for n in (part, part + 1) if not is_whole]
+                begin, end = ends or (Index.of(f, 0), units)
+                with f.when(begin < end):
+                    f.call(function, arguments, bases, begin, end, share)
     f.give(0)
     return f
 

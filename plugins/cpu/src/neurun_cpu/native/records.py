@@ -17,20 +17,26 @@ class Command(IntEnum):
 
 
 class Step(IntEnum):
-    """Commands that need no barrier between them."""
+    """Commands that need no barrier between them, or else a jump."""
 
     COMMANDS = 0
     COUNT = 1
     THREADS = 2  # the most that are worth using
+    SLICES = 3  # of a thread's share; each goes through all the commands, while it is in the cache
+    JUMP = 4  # how many steps to skip, backwards if negative; 0 if this is no jump
+    UNLESS_BASE = 5  # where the byte is that stops the jump if it is set
+    UNLESS_OFFSET = 6
+    CYCLES = 7  # a rough estimate
 
 
 class Border(IntEnum):
     """What an argument of the entry point must be."""
 
-    FLAGS = 0  # for PyObject_GetBuffer
-    FORMAT = 1  # the buffer protocol's letter for its type
+    FLAGS = 0  # NumPy's, which must all be set
+    TYPE = 1  # NumPy's letter for it
     RANK = 2
     SHAPE = 3
+    DTYPE = 4  # the object
 
 
 class Frame(IntEnum):
@@ -38,21 +44,21 @@ class Frame(IntEnum):
 
     BORDERS = 0
     BORDER_COUNT = 1
-    STEPS = 2
-    STEP_COUNT = 3
-    THREADS = 4
-    BASES = 5  # the addresses that kernels' arguments count from
-    VIEWS = 6  # room for a Py_buffer for each border
-    COMPLAINT_COUNT = 7
+    INPUT_COUNT = 2
+    STEPS = 3
+    STEP_COUNT = 4
+    THREADS = 5
+    IS_BRIEF = 6  # then releasing the GIL would cost more than it gains
+    BASES = 7  # the addresses that kernels' arguments count from
+    COMPLAINT_COUNT = 8
 
 
 class Base(IntEnum):
-    """Entries of a frame's bases."""
+    """Entries of a frame's bases. The constants follow the borders."""
 
-    ABSOLUTE = 0  # holds 0, for constants
-    ARENA = 1
-    COMPLAINTS = 2  # a word for each way in which the data can be bad
-    FIRST_BORDER = 3
+    ARENA = 0
+    COMPLAINTS = 1  # a word for each way in which the data can be bad
+    FIRST_BORDER = 2
 
 
 class Tables:

@@ -29,6 +29,13 @@ class Routine(Function):
     def set(self, address: Int, field: Int, word: Int) -> None:
         self.pointer(address, field).store(Index.of(self, word).value)
 
+    def variables(self, *initial: int) -> list[Pointer]:
+        """Words on the stack."""
+        places = [self.scratch(np.int64, 1) for _ in initial]
+        for place, word in zip(places, initial, strict=True):
+            place.store(Index.of(self, word).value)
+        return places
+
     def acquire(self, address: Int, field: Int) -> Index:
         """Reads a word that other threads write."""
         where = self.pointer(address, field)

@@ -8,7 +8,7 @@ import numpy as np
 
 from neurun.ir.operand import Array
 
-__all__ = ["NumpyPrimitives", "Primitives", "erfc_formula"]
+__all__ = ["NumpyPrimitives", "Primitives", "erfc_formula", "erfc_series"]
 
 V = TypeVar("V", bound="Operators")
 
@@ -78,7 +78,7 @@ _ERFC_END = 11
 
 def erfc_formula(m: Primitives[V], x: V) -> V:
     """erfc from the other primitives: within a part in 10**9, until float32 takes it for 0."""
-    size, (highest, *middle, lowest) = m.abs(x), _erfc_series()
+    size, (highest, *middle, lowest) = m.abs(x), erfc_series(12)
     t = 2 / (m.minimum(size, _ERFC_END) + 2)
     series = t * highest
     for coefficient in middle:
@@ -88,11 +88,11 @@ def erfc_formula(m: Primitives[V], x: V) -> V:
 
 
 @cache
-def _erfc_series() -> list[float]:
+def erfc_series(degree: int) -> list[float]:
     """erfc(x) * exp(x * x) is smooth in t = 2 / (2 + x). Its polynomial, highest power first."""
 
     def scaled(ts: Array) -> Array:
         return np.array([math.erfc(x) * math.exp(x * x) for x in 2 / ts - 2])
 
-    fit: Any = np.polynomial.Chebyshev.interpolate(scaled, 12, [2 / (2 + _ERFC_END), 1])
+    fit: Any = np.polynomial.Chebyshev.interpolate(scaled, degree, [2 / (2 + _ERFC_END), 1])
     return list(map(float, fit.convert(kind=np.polynomial.Polynomial).coef[::-1]))

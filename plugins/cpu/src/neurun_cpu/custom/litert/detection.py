@@ -64,10 +64,12 @@ class DetectionPostProcess(CustomOp):
 
     def _decoded(self, offsets: Array, anchors: Array) -> Array:
         """Both are (y, x, height, width) of a centre. The offsets' sizes are logarithms."""
-        offsets = offsets / np.array([self.y_scale, self.x_scale, self.h_scale, self.w_scale])
-        centers = (offsets[:, :2] * anchors[:, 2:] + anchors[:, :2]).astype(np.float32)
-        halves = (0.5 * np.exp(offsets[:, 2:]) * anchors[:, 2:]).astype(np.float32)
-        return np.concatenate([centers - halves, centers + halves], axis=1)
+        scales = np.array([self.y_scale, self.x_scale, self.h_scale, self.w_scale])
+        # NumPy is quick along long rows.
+        offsets, anchors = offsets.T.copy() / scales[:, None], anchors.T.copy()
+        centers = (offsets[:2] * anchors[2:] + anchors[:2]).astype(np.float32)
+        halves = (0.5 * np.exp(offsets[2:]) * anchors[2:]).astype(np.float32)
+        return np.concatenate([centers - halves, centers + halves]).T
 
     def _per_class(self, boxes: Array, scores: Array) -> tuple[Array, Array, Array]:
         """Boxes suppress only those of their own class."""

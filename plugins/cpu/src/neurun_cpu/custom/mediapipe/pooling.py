@@ -1,12 +1,24 @@
 """Max pooling that remembers where each maximum was, and its inverse."""
 
+import math
 from dataclasses import dataclass
 from typing import Annotated, TypeAlias
 
 import numpy as np
 
 from neurun import InputError
-from neurun.ir import Activation, Array, Operand, Padding, Shape, Sweep, Window, ops
+from neurun.ir import (
+    Activation,
+    Array,
+    Graph,
+    GraphBuilder,
+    Operand,
+    Padding,
+    Shape,
+    Sweep,
+    Window,
+    ops,
+)
 from neurun.plugin import CustomNode
 from neurun_cpu.custom.definition import CustomOp, require_shape
 from neurun_cpu.custom.options import Positive, Within, from_options, struct_options
@@ -14,6 +26,7 @@ from neurun_cpu.reference.windows import taps
 
 PaddingCode: TypeAlias = Annotated[int, Within(1, 2)]
 PADDINGS = {1: Padding.SAME, 2: Padding.VALID}
+_MOST_TAPS = 16  # in an expansion
 _ACTIVATIONS = (Activation.NONE, Activation.RELU, Activation.RELU_N1_TO_1, Activation.RELU6)
 
 
@@ -49,6 +62,26 @@ class MaxPoolingWithArgmax(_Pooling):
             np.maximum(best, tap, out=best)
         return best.clip(*_ACTIVATIONS[self.activation].value), places + 0.1
 
+    def expand(self, node: CustomNode) -> Graph | None:
+        (image,), graph = node.inputs, GraphBuilder(node.inputs)
+        rows, columns = self._sweeps(image.shape)
+        count = rows.kernel * columns.kernel
+        if rows.after or columns.after or not 1 < count <= _MOST_TAPS or not image.info.size:
+            return None
+        strides, kernel = (rows.stride, columns.stride), (rows.kernel, columns.kernel)
+        best = graph.apply(ops.MaxPool2D(window=Window(strides), kernel=kernel), image)
+        places = graph.constant(count - 0.9)
+        for place in reversed(range(count - 1)):
+            y, x = divmod(place, columns.kernel)
+            ends = [s.size - s.kernel + 1 + start for s, start in ((rows, y), (columns, x))]
+            box = [0, y, x, 0], [image.shape[0], *ends, image.shape[3]], [1, *strides, 1]
+            tap = graph.apply(ops.StridedSlice(), image, *box)
+            loses = graph.apply(ops.Less(), tap, best, like=graph.tensor((), bool))
+            places = graph.apply(ops.SelectV2(), loses, places, place + 0.1)
+        if self.activation:
+            best = graph.apply(ops.Add(_ACTIVATIONS[self.activation]), best, 0.0)
+        return graph.finish(best, places)
+
     def _sweeps(self, image: Shape) -> tuple[Sweep, Sweep]:
         window = Window((self.stride_height, self.stride_width), padding=PADDINGS[self.padding])
         return window.sweeps(image, (self.filter_height, self.filter_width))
@@ -63,6 +96,25 @@ class MaxUnpooling(_Pooling):
         batch, height, width, channels = require_shape(values, None, None, None, None)
         require_shape(indices, *values.shape)
         return [(batch, height * self.filter_height, width * self.filter_width, channels)]
+
+    def expand(self, node: CustomNode) -> Graph | None:
+        """Where the windows tile the output."""
+        (values, indices), graph = node.inputs, GraphBuilder(node.inputs)
+        sides, shape = (self.filter_height, self.filter_width), self.output_shapes(*node.inputs)[0]
+        if sides != (self.stride_height, self.stride_width) or not values.info.size:
+            return None
+        # The zeros are looked up by the extreme indices, so that a bad index is an error.
+        integers, every_axis = graph.tensor((), np.int32, name="index"), list(range(4))
+        extremes = (graph.apply(op(), indices, every_axis) for op in (ops.ReduceMin, ops.ReduceMax))
+        ends = graph.apply(ops.Cast(), graph.apply(ops.Pack(), *extremes), like=integers)
+        zeros = graph.apply(ops.Gather(), np.zeros(math.prod(sides), np.float32), ends)
+        zero = graph.apply(ops.Sum(), zeros, [0])
+        spread = ops.Reshape((*values.shape[:2], 1, values.shape[2], 1, values.shape[3]))
+        places = graph.apply(ops.Cast(), graph.apply(spread, indices), like=integers)
+        window = np.arange(math.prod(sides), dtype=np.int32).reshape(sides[0], 1, sides[1], 1)
+        is_here = graph.apply(ops.Equal(), places, window, like=graph.tensor((), bool))
+        result = graph.apply(ops.SelectV2(), is_here, graph.apply(spread, values), zero)
+        return graph.finish(graph.apply(ops.Reshape(shape), result))
 
     def compute(self, node: CustomNode, values: Array, indices: Array) -> Array:
         count = self.filter_height * self.filter_width

@@ -7,11 +7,16 @@ from neurun.ir import Array, NodeOf, ops
 from neurun_cpu.reference.reduction.ranking import descending
 from neurun_cpu.reference.registry import FLOAT32, implements
 
+_BLOCK = 64
+
 
 def overlaps(box: Array, others: Array) -> Array:
-    """Intersection over union, which is 0 if either box has no area."""
-    extents = np.minimum(box[2:], others[:, 2:]) - np.maximum(box[:2], others[:, :2])
-    shared = np.maximum(extents[:, 0], 0) * np.maximum(extents[:, 1], 0)
+    """Intersection over union, which is 0 if either box has no area. The two broadcast."""
+    height, width = (
+        np.minimum(box[..., i + 2], others[..., i + 2]) - np.maximum(box[..., i], others[..., i])
+        for i in (0, 1)
+    )
+    shared = np.maximum(height, 0) * np.maximum(width, 0)
     area, areas = _areas(box), _areas(others)
     solid = (area > 0) & (areas > 0)
     return np.asarray(np.divide(shared, area + areas - shared, np.zeros_like(shared), where=solid))
@@ -23,12 +28,19 @@ def _areas(boxes: Array) -> Array:
 
 def suppress(boxes: Array, scores: Array, limit: int, max_overlap: float) -> Array:
     """The indices of up to `limit` boxes, best first, none over `max_overlap` with a better one."""
-    waiting = descending(scores)
+    order = descending(scores)
     chosen: list[int] = []
-    while len(waiting) and len(chosen) < limit:
-        best, rest = waiting[0], waiting[1:]
-        chosen.append(best)
-        waiting = rest[~(overlaps(boxes[best], boxes[rest]) > max_overlap)]
+    for start in range(0, len(order), _BLOCK):  # the first block often fills the list
+        if len(chosen) >= limit:
+            break
+        block, earlier = order[start : start + _BLOCK], len(chosen)
+        rivals = boxes[[*chosen, *block.tolist()]]
+        clashes = overlaps(rivals[:, None], rivals[earlier:]) > max_overlap
+        is_out = clashes[:earlier].any(0)
+        for i, index in enumerate(block.tolist()):
+            if len(chosen) < limit and not is_out[i]:
+                chosen.append(index)
+                is_out |= clashes[earlier + i]
     return np.array(chosen, np.intp)
 
 

@@ -1,4 +1,4 @@
-"""Rules for the ops that carry state. The matrix kernel first does all that needs no state."""
+"""The ops that carry state. The matrix kernel first does all that needs no state."""
 
 from collections.abc import Sequence
 
@@ -16,9 +16,33 @@ from neurun_cpu.kernels.view import Coding, View
 from neurun_cpu.kernels.weights import PackedWeights
 from neurun_cpu.lowering.homes import Home, coding_of
 from neurun_cpu.lowering.layer_operands import matmul_input
+from neurun_cpu.lowering.registry import FLOAT, lowers
 from neurun_cpu.lowering.schedule import Schedule
 
 
+def _is_plain_lstm(node: NodeOf[ops.SweptLSTM]) -> bool:
+    (direction,) = node.op.directions(node)
+    return (
+        not direction.normalizes
+        and all(len(gate.recurrent.shape) == 2 for gate in direction.gates.values())
+        and all(x.is_constant for x in direction.parameters)
+        and _sums_fit(direction.parameters)
+    )
+
+
+def _is_plain_svdf(node: Node) -> bool:
+    constant = all(x.is_constant for x in node.inputs[1:4])
+    return constant and node.inputs[4].dtype == np.int16 and _sums_fit(node.inputs[1:2])
+
+
+def _sums_fit(parameters: Sequence[Operand]) -> bool:
+    """In an int32, of which the products and the bias may each take half."""
+    deep = any(x.dtype == np.int8 and x.shape[-1] > 2**15 for x in parameters)
+    biases = (x.constant for x in parameters if x.dtype == np.int32)
+    return not deep and all(x.min() > -(2**30) and x.max() < 2**30 for x in biases)
+
+
+@lowers(ops.UnidirectionalSequenceLSTM, types=FLOAT | {"qint8"}, accepts=_is_plain_lstm)
 def lower_lstm(schedule: Schedule, node: NodeOf[ops.SweptLSTM]) -> None:
     (direction,), batch = node.op.directions(node), node.op.batch(node)
     gates, lanes = direction.gates.values(), schedule.target.lanes
@@ -58,6 +82,7 @@ def lower_lstm(schedule: Schedule, node: NodeOf[ops.SweptLSTM]) -> None:
     schedule.write(Lstm(schedule.target, node, recurrence).generate())
 
 
+@lowers(ops.SVDF, types=frozenset({"qint8"}), accepts=_is_plain_svdf)
 def lower_svdf(schedule: Schedule, node: NodeOf[ops.SVDF]) -> None:
     (data, weights, _, _, state), bias = node.inputs, node.optional_input(3)
     sums = _data_sums(schedule, node, [weights], np.zeros(1, np.int32))
@@ -72,7 +97,7 @@ def _data_sums(schedule: Schedule, node: Node, weights: Sequence[Operand], bias:
     data, packed = matmul_input(schedule, node), _packed(schedule, weights)
     sums = Home.new((*data.shape[:-1], len(packed.sums)), _sum_dtype(node), None).view
     epilogue = Epilogue(sums, Rounding(None))
-    matmul = Matmul(schedule.target, Patches(data), packed, bias, np.ones(1), epilogue)
+    matmul = Matmul(schedule.target, Patches(data), packed, bias, None, epilogue)
     schedule.steps.append([matmul.generate()])
     return sums
 

@@ -1,43 +1,70 @@
-"""Rules for the ops that have weights."""
+"""The ops that have weights."""
 
+import math
 from functools import partial
 from itertools import product
 
 import numpy as np
 
-from neurun.ir import Node, NodeOf, Sweep, ops
-from neurun_cpu.kernels.depthwise import depthwise, pack_depthwise
+from neurun.ir import Array, Node, NodeOf, ops
 from neurun_cpu.kernels.dynamic_range import Ranges
 from neurun_cpu.kernels.elementwise import elementwise
 from neurun_cpu.kernels.epilogue import Epilogue
 from neurun_cpu.kernels.kernel import Kernel
 from neurun_cpu.kernels.matmul import Matmul, Patches, dot_for
+from neurun_cpu.kernels.thin import pack_thin, suits_thin, thin
 from neurun_cpu.kernels.view import View
-from neurun_cpu.kernels.weights import PackedWeights
-from neurun_cpu.lowering.homes import margins_for
+from neurun_cpu.kernels.weights import PackedWeights, fits
+from neurun_cpu.lowering.homes import is_depthwise, margins_for
 from neurun_cpu.lowering.layer_operands import (
+    as_rows,
     bias_values,
     centered,
+    depthwise_kernel,
+    has_plain_weights,
     in_dynamic_range,
     matmul_input,
+    patches_of,
     sum_scales,
 )
+from neurun_cpu.lowering.registry import MOST_KERNELS, REALS, lowers
 from neurun_cpu.lowering.schedule import Schedule
 
 
+def _is_plain(node: Node) -> bool:
+    weights, bias = node.inputs[1], ops.bias_of(node)
+    return (
+        has_plain_weights(node)
+        and (weights.dtype == node.data.dtype or node.type == "hybrid")
+        and (not bias or bias.dtype == (np.int32 if node.data.is_quantized else np.float32))
+    )
+
+
+def _has_few_phases(node: NodeOf[ops.TransposeConv]) -> bool:
+    sweeps = node.op.sweeps(node, node.output.shape)
+    return _is_plain(node) and math.prod(sweep.stride for sweep in sweeps) <= MOST_KERNELS
+
+
+_layer = partial(lowers, types=REALS | {"hybrid"}, accepts=_is_plain, has_epilogue=True)
+
+
+@_layer(ops.Conv2D, ops.DepthwiseConv2D)
 def lower_conv(schedule: Schedule, node: NodeOf[ops.Convolution]) -> None:
+    if is_depthwise(node):
+        return _lower_depthwise(schedule, node)
     image, ranges = in_dynamic_range(schedule, node, matmul_input(schedule, node))
     epilogue = schedule.epilogue()
     groups = node.op.groups(node) if isinstance(node.op, ops.Conv2D) else 1
     depth, units = image.shape[3] // groups, node.output.shape[3] // groups
     kernels = []
     for group in range(groups):
-        patches = _patches(image.sliced(3, group * depth, depth), *node.op.sweeps(node))
+        patches = patches_of(image.sliced(3, group * depth, depth), *node.op.sweeps(node))
         part = epilogue.with_views([x.sliced(3, group * units, units) for x in epilogue.views])
         kernels.append(_matmul(schedule, node, patches, part, ranges, group * units))
-    schedule.write(*kernels)
+    return schedule.write(*kernels)
 
 
+@_layer(ops.TransposeConv, accepts=_has_few_phases)
 def lower_transposed(schedule: Schedule, node: NodeOf[ops.TransposeConv]) -> None:
     """The output pixels that are a stride apart come from an ordinary convolution."""
     padded, ranges = in_dynamic_range(schedule, node, matmul_input(schedule, node))
@@ -50,7 +77,7 @@ def lower_transposed(schedule: Schedule, node: NodeOf[ops.TransposeConv]) -> Non
             v.stepped(1, y.first, rows.stride).stepped(2, x.first, columns.stride)
             for v in epilogue.views
         ]
-        patches, part = _patches(start, y.sweep, x.sweep), epilogue.with_views(views)
+        patches, part = patches_of(start, y.sweep, x.sweep), epilogue.with_views(views)
         if y.taps and x.taps:
             kernels.append(_matmul(schedule, node, patches, part, ranges, taps=(y.taps, x.taps)))
         else:  # the stride steps over these pixels, which get only the bias
@@ -60,47 +87,29 @@ def lower_transposed(schedule: Schedule, node: NodeOf[ops.TransposeConv]) -> Non
     schedule.write(*kernels)
 
 
+@_layer(ops.FullyConnected)
 def lower_fully_connected(schedule: Schedule, node: Node) -> None:
-    data, shape = matmul_input(schedule, node), (*node.output.shape[:-1], node.inputs[1].shape[1])
-    if data.shape != shape:
-        data = (data if data.is_dense else schedule.copied(data, data.dtype)).reshaped(shape)
+    data = as_rows(schedule, node, matmul_input(schedule, node))
     data, ranges = in_dynamic_range(schedule, node, data)
     schedule.write(_matmul(schedule, node, Patches(data), schedule.epilogue(), ranges))
 
 
-def lower_depthwise(schedule: Schedule, node: NodeOf[ops.DepthwiseConv2D]) -> None:
-    if node.data.shape[3] == 1:  # which makes it an ordinary convolution
-        return lower_conv(schedule, node)
-    image, target = schedule.padded(node.data, margins_for(node)), schedule.target
-    image, _ = in_dynamic_range(schedule, node, image, as_floats=True)
-    if (multiplier := node.op.multiplier(node)) > 1:
-        repeated = image.with_new_axes([4]).broadcast_to((*image.shape, multiplier))
-        shape = (*image.shape[:3], node.output.shape[3])
-        image = schedule.copied(repeated, image.dtype).reshaped(shape)
-    weights, bias, scales = (
-        centered(node, node.inputs[1].constant[0]),
-        bias_values(node),
-        sum_scales(node),
+def _lower_depthwise(schedule: Schedule, node: NodeOf[ops.Convolution]) -> None:
+    """It serves a convolution with a group for each channel too."""
+    filters = node.inputs[1].constant
+    filters = (
+        filters[0]
+        if isinstance(node.op, ops.DepthwiseConv2D)
+        else np.moveaxis(filters[..., 0], 0, 2)
     )
+    image = schedule.padded(node.data, margins_for(node))
+    image, _ = in_dynamic_range(schedule, node, image, as_floats=True)
+    weights, bias = centered(node, filters), bias_values(node)
     if image.coding:
         bias = bias - image.coding.zero * weights.sum((0, 1), np.int64)
     elif node.type == "hybrid":
-        weights = (weights * scales).astype(np.float32)
-    pack = partial(pack_depthwise, weights, target.lanes)
-    packed = schedule.weights.get(node.inputs[1], ("depthwise", node.type), pack)
-    sweeps, epilogue = node.op.sweeps(node), schedule.epilogue()
-    return schedule.write(depthwise(target, image, sweeps, packed, bias, scales, epilogue))
-
-
-def _patches(padded: View, rows: Sweep, columns: Sweep) -> Patches:
-    (batch, _, _, depth), (image, row, column, _) = padded.shape, padded.strides
-    taps = [(rows.kernel, row * rows.dilation), (columns.kernel, column * columns.dilation)]
-    run = depth
-    while taps and (taps[-1][0] == 1 or taps[-1][1] == run):  # neighbouring taps form one run
-        run *= taps.pop()[0]
-    shape = (batch, rows.output, columns.output, run)
-    strides = (image, row * rows.stride, column * columns.stride, 1)
-    return Patches(padded.restrided(shape, strides), tuple(taps))
+        weights = (weights * sum_scales(node)).astype(np.float32)
+    schedule.write(depthwise_kernel(schedule, node, image, weights, bias, schedule.epilogue()))
 
 
 def _matmul(
@@ -117,15 +126,25 @@ def _matmul(
     count, run = shape[-1], patches.first_runs.shape[-1]
     channels = slice(first, first + count)
     channel_axis = 3 if isinstance(node.op, ops.DepthwiseConv2D) else 0
-
-    def pack() -> PackedWeights:
-        values = np.moveaxis(weights.constant, channel_axis, 0)[channels]
-        for axis, kept in enumerate(taps, 1):
-            values = values.take(kept, axis)
-        dot = dot_for(target, weights.is_quantized)
-        return PackedWeights.pack(centered(node, values.reshape(count, -1, run)), dot, target.lanes)
-
-    packed = schedule.weights.get(weights, (node.type, channel_axis, first, count, run, taps), pack)
+    dot = dot_for(target, weights.is_quantized)
     bias, scales = bias_values(node)[channels], sum_scales(node)[channels]
+    form = (node.type, channel_axis, first, count, run, taps)
+
+    def values() -> Array:
+        kept = np.moveaxis(weights.constant, channel_axis, 0)[channels]
+        for axis, indices in enumerate(taps, 1):
+            kept = kept.take(indices, axis)
+        return centered(node, kept.reshape(count, -1, run))
+
+    if not ranges and suits_thin(target, dot, patches, count) and fits(dot, few := values()):
+        filters = schedule.weights.get(
+            weights, (*form, "thin"), partial(pack_thin, few, dot, target.lanes)
+        )
+        if zero := patches.first_runs.stored_zero:
+            bias = bias - zero * few.sum((1, 2), np.int64)
+        return thin(target, dot, patches, filters, bias, scales, epilogue)
+    packed = schedule.weights.get(
+        weights, form, lambda: PackedWeights.pack(values(), dot, target.lanes)
+    )
     ranges = ranges and Ranges(*(view.broadcast_to(shape) for view in ranges))
     return Matmul(target, patches, packed, bias, scales, epilogue, ranges).generate()

@@ -1,0 +1,69 @@
+"""Goes through a frame's steps, and follows their jumps."""
+
+from enum import IntEnum
+
+import numpy as np
+
+from neurun_cpu.codegen.index import Index
+from neurun_cpu.codegen.pointer import Pointer
+from neurun_cpu.native.records import Base, Frame, Step
+from neurun_cpu.native.words import WORD, Routine, python_api
+
+_CYCLES_BETWEEN_SIGNAL_CHECKS = 100_000_000
+
+
+class Outcome(IntEnum):
+    DECLINED = 0
+    DONE = 1
+    INTERRUPTED = 2  # a signal's handler has raised
+
+
+def sequence_routines() -> dict[str, Routine]:
+    return {"run_steps": _run_steps(), "has_complaint": _has_complaint()}
+
+
+def _run_steps() -> Routine:
+    """run_steps(frame, workers, python_thread) returns an outcome."""
+    f = Routine(3)
+    frame, workers, python_thread = f.inputs
+    bases, (position, cycles) = f.get(frame, Frame.BASES), f.variables(0, 0)
+    with f.forever():
+        here = Index(f, position.load().name)
+        with f.when(here.equals(f.get(frame, Frame.STEP_COUNT))):
+            f.give(1 - f.call("has_complaint", frame))
+        step = f.get(frame, Frame.STEPS) + here * (len(Step) * WORD)
+        f.call("run_step", step, bases, workers)
+        position.store((here + 1).value)
+        cycles.store(cycles.load() + f.get(step, Step.CYCLES).value)
+        jump = f.get(step, Step.JUMP)
+        with f.when(~jump.equals(0)):
+            with f.when(f.call("has_complaint", frame) > 0):  # what follows might never end
+                f.give(Outcome.DECLINED)
+            flag = f.get(bases, f.get(step, Step.UNLESS_BASE)) + f.get(step, Step.UNLESS_OFFSET)
+            with f.when(~f.pointer(flag).view(np.bool_).load()):
+                position.store((here + 1 + jump).value)
+            _check_signals(f, cycles, python_thread)
+    return f
+
+
+def _check_signals(f: Routine, cycles: Pointer, python_thread: Index) -> None:
+    """Now and then, so that Ctrl-C ends an endless loop."""
+    with f.when(cycles.load() > _CYCLES_BETWEEN_SIGNAL_CHECKS):
+        cycles.store(Index.of(f, 0).value)
+        f.call(python_api("PyEval_RestoreThread"), python_thread)
+        status = f.call(python_api("PyErr_CheckSignals"), returns="i32")
+        f.call(python_api("PyEval_SaveThread"))
+        with f.when(status < 0):
+            f.give(Outcome.INTERRUPTED)
+
+
+def _has_complaint() -> Routine:
+    """has_complaint(frame)"""
+    f = Routine(1)
+    (frame,) = f.inputs
+    complaints = f.get(f.get(frame, Frame.BASES), Base.COMPLAINTS)
+    for i in f.range(0, f.get(frame, Frame.COMPLAINT_COUNT)):
+        with f.when(~f.get(complaints, i).equals(0)):
+            f.give(1)
+    f.give(0)
+    return f
