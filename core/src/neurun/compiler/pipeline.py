@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 from neurun.compiler.borders import add_transfers, plan_arenas
@@ -22,7 +22,14 @@ from neurun.compiler.validation import validated
 from neurun.compiler.wide_integers import ignore_scales_of_wide_integers
 from neurun.errors import blamed_on
 from neurun.ir import Graph, Node, Shape
-from neurun.plugin import CompileContext, KernelBuilder, Region, StageGenerator
+from neurun.plugin import (
+    CompileContext,
+    KernelBuilder,
+    Region,
+    StageGenerator,
+    StoredStage,
+    WeightStore,
+)
 from neurun.plugin.discovery import CORE, CUSTOM, Plugins
 from neurun.settings import Settings
 
@@ -50,14 +57,13 @@ class Compiler:
     settings: Settings
     generators: Mapping[str, StageGenerator]
     chooser: Chooser | None = None
+    weights: Mapping[str, WeightStore] = field(default_factory=dict)
 
     @staticmethod
     def start(settings: Settings, plugins: Plugins) -> Compiler:
-        generators = {
-            name: plugins.create_backend(name, CompileContext(settings))
-            for name in settings.selected_backends
-        }
-        return Compiler(settings, generators)
+        contexts = {name: CompileContext(settings) for name in settings.selected_backends}
+        generators = {name: plugins.create_backend(name, x) for name, x in contexts.items()}
+        return Compiler(settings, generators, weights={n: x.weights for n, x in contexts.items()})
 
     def for_subgraphs(self) -> Compiler:
         """Indices in the settings mean ops of the main graph."""
@@ -81,6 +87,17 @@ class Compiler:
             placements = place(graph, self.settings, generators)
             plan = build_plan(graph, placements, generators, self.settings.is_parallel)
         return replace(plan, results=whole.outputs, rest=rest)
+
+    def complete(self, plan: Plan, core: StageGenerator) -> Plan:
+        """Generates the stages that a stored plan has left out."""
+        generators = self.with_own(core)
+        steps = (
+            _generate(x.backend, generators[x.backend], x.region)
+            if isinstance(x, RunRegion) and not isinstance(x.stage, StoredStage)
+            else x
+            for x in plan.steps
+        )
+        return replace(plan, steps=tuple(steps))
 
     def with_own(self, core: StageGenerator) -> dict[str, StageGenerator]:
         """The backends, and the core's own ways to run ops."""

@@ -119,7 +119,7 @@ class _Walk:
         op, inputs = node.op, list(map(self._value, node.inputs))
         owners = [self._tensor_variable(operand) for operand in node.inputs]
         if isinstance(op, ops.TableOp):
-            table = self._resource(node.inputs[0], _TABLE, lambda: np.array(None, STRING))
+            table = self._resource(node.inputs[0], _TABLE, partial(np.array, None, STRING))
             owners[0], inputs[0] = table, self._latest(table)
         updated = [i for i in op.state_inputs if node.optional_input(i)]
         for i, array in enumerate(op.hidden_state()):

@@ -6,7 +6,7 @@ from neurun.plugin.fusion import Chain, fuse
 from neurun.plugin.hooks import BackendFactory, hookimpl
 from neurun.plugin.kernels import CustomNode, Kernel, KernelBuilder, KernelParams, KernelRegistry
 from neurun.plugin.memory import Lifetime, MemoryPlan, aligned_empty, plan_memory
-from neurun.plugin.stage import ExecutionBuilder, Region, Stage, StageGenerator
+from neurun.plugin.stage import ExecutionBuilder, Region, Stage, StageGenerator, StoredStage
 from neurun.plugin.strides import Strides, dense_strides, merge_axes
 from neurun.plugin.table import OpFunction, TableBackend
 from neurun.plugin.tensor import HostTensor, Tensor, TensorBuilder
@@ -32,6 +32,7 @@ __all__ = [
     "Settings",
     "Stage",
     "StageGenerator",
+    "StoredStage",
     "Strided",
     "Strides",
     "TableBackend",

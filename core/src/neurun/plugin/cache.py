@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
-import hashlib
+import json
 import logging
 import os
 import re
 import stat
 import tempfile
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+
+from blake3 import blake3
+
+from neurun.plugin.memory import aligned_empty
 
 logger = logging.getLogger(__name__)
 
 MAX_BYTES = 1 << 30
 _BLOCK = 4096  # the least that a file takes up on disk
 _OUR_FILE = re.compile(r"neurun-[0-9a-f]{64}(\.\w+\.part)?")
-_DIGEST_SIZE = hashlib.sha256().digest_size
+_DIGEST_SIZE = blake3.digest_size
 
 
 @dataclass(frozen=True)
@@ -95,37 +100,49 @@ class ByteCache:
 
     def get(self, key: str) -> bytes | None:
         """What `put` stored under `key`, if it is still there and intact."""
+        data = self.get_aligned(key)
+        return None if data is None else data.tobytes()
+
+    def get_aligned(self, key: str) -> memoryview | None:
+        """`get`, in memory that starts on a cache line."""
         if not (folder := self._usable_folder()):
             return None
         path = folder.path / self._name(key)
         try:
             with path.open("rb") as file:
-                if _distrust(os.fstat(file.fileno())):
+                status = os.fstat(file.fileno())
+                if _distrust(status) or status.st_size > folder.max_bytes:
                     return None
-                digest, data = file.read(_DIGEST_SIZE), file.read()
+                digest = file.read(_DIGEST_SIZE)
+                data = aligned_empty((max(status.st_size - _DIGEST_SIZE, 0),)).data
+                file.readinto(data)
         except OSError:
             return None
-        if digest != _digest(path.name, data):
+        if digest != _digest(path.name, [data]):
             logger.info("the cache entry %s is damaged", path)
             return None
         with suppress(OSError):
             os.utime(path)  # which marks it as recently used
         return data
 
-    def put(self, key: str, data: bytes) -> None:
-        """Stores `data`. `key` must cover all that it depends on, besides the versions."""
-        size = max(_DIGEST_SIZE + len(data), _BLOCK)
+    def put(self, key: str, *parts: bytes | memoryview) -> None:
+        """Stores the parts as one. `key` must cover all that they depend on, besides versions."""
+        size = max(_DIGEST_SIZE + sum(map(len, parts)), _BLOCK)
         if not (folder := self._usable_folder()) or size > folder.max_bytes:
             return
         try:
             folder.path.mkdir(0o700, parents=True, exist_ok=True)
-            _write_whole(folder.path / self._name(key), data)
+            _write_whole(folder.path / self._name(key), parts)
         except OSError as error:
             logger.info("cannot write to the cache in %s: %s", folder.path, error)
         self._bytes_until_trim -= size
         if self._bytes_until_trim < 0:
             folder.trim(folder.max_bytes)
             self._bytes_until_trim = folder.max_bytes // 64
+
+    @property
+    def is_usable(self) -> bool:
+        return self._usable_folder() is not None
 
     def _usable_folder(self) -> CacheFolder | None:
         folder = self._folder
@@ -135,22 +152,22 @@ class ByteCache:
         return folder
 
     def _name(self, key: str) -> str:
-        return "neurun-" + hashlib.sha256(ascii((self._owner, key)).encode()).hexdigest()
+        return "neurun-" + blake3(json.dumps([self._owner, key]).encode()).hexdigest()
 
 
-def _digest(name: str, data: bytes) -> bytes:
-    digest = hashlib.sha256(name.encode())
-    digest.update(data)
+def _digest(name: str, parts: Iterable[bytes | memoryview]) -> bytes:
+    digest = blake3(name.encode())
+    for part in parts:
+        digest.update(part)
     return digest.digest()
 
 
-def _write_whole(path: Path, data: bytes) -> None:
+def _write_whole(path: Path, parts: Sequence[bytes | memoryview]) -> None:
     """A reader sees all of the file or none of it."""
-    handle, part = tempfile.mkstemp(".part", f"{path.name}.", path.parent)
+    handle, draft = tempfile.mkstemp(".part", f"{path.name}.", path.parent)
     try:
         with os.fdopen(handle, "wb") as file:
-            file.write(_digest(path.name, data))
-            file.write(data)
-        Path(part).replace(path)
+            file.writelines([_digest(path.name, parts), *parts])
+        Path(draft).replace(path)
     finally:
-        Path(part).unlink(missing_ok=True)
+        Path(draft).unlink(missing_ok=True)

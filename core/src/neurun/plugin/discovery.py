@@ -3,12 +3,15 @@
 import inspect
 import logging
 import re
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, cached_property
 from importlib.metadata import EntryPoint, entry_points, version
+from pathlib import Path
 
 import pluggy
+from blake3 import blake3
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
@@ -33,6 +36,11 @@ class Plugin:
     backends: Mapping[str, hooks.BackendFactory] = field(default_factory=dict)
     kernels: Mapping[str, KernelBuilder] = field(default_factory=dict)
     failure: BaseException | None = None
+    module: str = ""
+
+    @cached_property
+    def stamp(self) -> str:
+        return f"{self.package} {source_stamp(self.module)}"
 
     @property
     def problem(self) -> str:
@@ -79,6 +87,22 @@ class Plugins:
         return f"no backend is installed; add one with `pip install neurun-cpu`{self.failures()}"
 
 
+@cache
+def source_stamp(module: str) -> str:
+    """Changes with any Python file of the module's package, as a version may not while editing.
+
+    It is taken once, as the process keeps running the code that it has imported.
+    """
+    path = Path(getattr(sys.modules.get(module.partition(".")[0]), "__file__", None) or "none")
+    files = (
+        sorted(path.parent.rglob("*.py"))
+        if path.stem == "__init__"
+        else filter(Path.exists, [path])
+    )
+    states = [(status.st_mtime_ns, status.st_size) for status in map(Path.stat, files)]
+    return blake3(repr(states).encode()).hexdigest()
+
+
 def _only(claimants: list[Plugin], what: str, or_else: str = "") -> Plugin | None:
     if len(claimants) > 1:
         packages = " and ".join(plugin.package for plugin in claimants)
@@ -103,7 +127,7 @@ def _load(point: EntryPoint) -> Plugin:
     except (Exception, SystemExit) as error:
         logger.info("plugin %r of %s failed to load", point.name, package, exc_info=True)
         return Plugin(point.name, package, failure=error)
-    return Plugin(point.name, package, backends, kernels)
+    return Plugin(point.name, package, backends, kernels, module=point.module)
 
 
 def _require_this_version(point: EntryPoint) -> None:

@@ -52,10 +52,19 @@ Stage: TypeAlias = Callable[[ExecutionBuilder], None]
 """Binds a compiled region to one caller's tensors. It runs once for each concurrent caller."""
 
 
+class StoredStage(ABC):
+    """A stage that can be pickled, so that a later `load` need not generate it again."""
+
+    @abstractmethod
+    def __call__(self, builder: ExecutionBuilder) -> None: ...
+
+
 class StageGenerator(ABC):
     tensor_builder: TensorBuilder = TensorBuilder()
     device = ""  # what it runs on, such as a GPU and its driver, if that can vary
     runs_dynamic_nodes = False  # those whose outputs take their shapes from `HostTensor.write`
+    # All that its answers depend on, besides its files and the settings. None: store no plans.
+    fingerprint: str | None = None
 
     @abstractmethod
     def reject(self, node: Node) -> str | None:

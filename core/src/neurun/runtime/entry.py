@@ -17,7 +17,9 @@ class Entry(Specializations):
 
     recorded: Executable | None = None  # None if the graph cannot take the file's placeholders
 
-    def __init__(self, compiler: Compiler, pure: PureGraph, state: Sequence[Shape]) -> None:
+    def __init__(
+        self, compiler: Compiler, pure: PureGraph, state: Sequence[Shape], stored: Plan | None
+    ) -> None:
         super().__init__(compiler, pure.graph, trusted=MAX_SHAPES)
         self.reads, self.writes = pure.reads, pure.writes
         self.has_open_state = any(variable.is_open for variable in pure.reads)
@@ -26,7 +28,8 @@ class Entry(Specializations):
         self._recorded_shapes = (*(info.shape for info in self._infos), *state)
         try:
             with compiling:
-                self.latest = self.recorded = super()._compile(self._recorded_shapes, in_full=True)
+                self.recorded = super()._compile(self._recorded_shapes, in_full=True, stored=stored)
+                self.latest = self.recorded
         except ModelError as error:
             if not self._is_due_to_placeholders(error):
                 raise
@@ -58,7 +61,7 @@ class Entry(Specializations):
         nameless = (ops.NOP, ops.Cast, ops.Dequantize, ops.Elementwise, ops.Quantize)
         return info.size != 1 and not all(isinstance(x.op, nameless) for x in self.graph.nodes)
 
-    def _compile(self, shapes: Shapes, in_full: bool) -> Executable:
+    def _compile(self, shapes: Shapes, in_full: bool, stored: Plan | None = None) -> Executable:
         pairs = list(zip(self._infos, shapes, strict=False))
         changed = [(info, shape) for info, shape in pairs if shape != info.shape] or pairs
         complaint = "; ".join(f"input {x} cannot have shape {list(s)}" for x, s in changed)
@@ -66,7 +69,7 @@ class Entry(Specializations):
         if any(len(shape) != len(x.shape) and self._needs_its_rank(x) for x, shape in changed):
             raise InputError(f"{complaint}: the number of axes differs")
         try:
-            executable = super()._compile(shapes, in_full)
+            executable = super()._compile(shapes, in_full, stored)
         except ModelError as error:
             raise InputError(f"{complaint}: {error}") from None
         plans = (self.recorded or executable).plan, executable.plan

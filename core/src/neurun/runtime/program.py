@@ -1,16 +1,18 @@
 """A model as compiled. It has no state, so clones of a session share it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from neurun.compiler.pipeline import Compiler, prepare
 from neurun.errors import SettingError, located
 from neurun.frontend import Contents
-from neurun.ir import Array, Graph
+from neurun.ir import Array, Graph, Model
 from neurun.plugin import KernelRegistry
 from neurun.plugin.discovery import Plugins
 from neurun.runtime.auto.chooser import start_auto
 from neurun.runtime.entry import Entry
 from neurun.runtime.specializations import Specializations, compiling
+from neurun.runtime.stored import Prepared, Shelf
 from neurun.settings import Settings
 
 
@@ -23,25 +25,36 @@ class Program:
         plugins: Plugins | None = None,
     ) -> None:
         self.contents, self.settings, self.kernels = contents, settings, kernels
-        self.model = model = contents.parse()
-        for index in settings.backend_by_index:
+        plugins = plugins or Plugins()
+        with compiling, located(contents.label):
+            self._compiler = (start_auto if settings.is_auto else Compiler.start)(settings, plugins)
+            self._shelf = Shelf(contents, self._compiler, kernels, plugins)
+            stored = self._shelf.take()
+        self._prepared = prepared = stored or self._prepare(plugins)
+        self.model, self.variables = prepared.model, prepared.variables
+        quick = self._compiler.for_passing_shapes().for_subgraphs()
+        self._initializers = [
+            (x, Specializations(quick, x.graph, 0)) for x in prepared.initializers
+        ]
+        self._entries: dict[Graph, Entry] = {}
+
+    def _prepare(self, plugins: Plugins) -> Prepared:
+        model = self.contents.parse()
+        for index in self.settings.backend_by_index:
             if index >= len(model.main.nodes):
                 last = len(model.main.nodes) - 1
                 raise SettingError(f"NEURUN_OP_BACKEND_MAP names op {index}; the last op is {last}")
-        graphs = list(dict.fromkeys([model.main, *(x.graph for x in model.signatures.values())]))
-        with compiling, located(contents.label):
-            plugins = plugins or Plugins()
-            self._compiler = (start_auto if settings.is_auto else Compiler.start)(settings, plugins)
-            self._graphs, variables = prepare(graphs, kernels, plugins)
-        self.variables = list(variables.by_key.values())
-        self._initializers = [
-            (
-                pure,
-                Specializations(self._compiler.for_passing_shapes().for_subgraphs(), pure.graph, 0),
-            )
-            for pure in variables.initializers.values()
-        ]
-        self._entries: dict[Graph, Entry] = {}
+        graphs = [model.main, *(signature.graph for signature in model.signatures.values())]
+        shells = {graph: replace(graph, nodes=()) for graph in graphs}
+        with compiling, located(self.contents.label):
+            pure, variables = prepare(list(shells), self.kernels, plugins)
+        signatures = {key: replace(x, graph=shells[x.graph]) for key, x in model.signatures.items()}
+        return Prepared(
+            Model(shells[model.main], signatures),
+            {shells[graph]: result for graph, result in pure.items()},
+            list(variables.by_key.values()),
+            list(variables.initializers.values()),
+        )
 
     def __reduce__(self) -> tuple[object, ...]:
         """A pickle holds the model and its settings, and compiles again where it is opened."""
@@ -59,9 +72,14 @@ class Program:
         """Compiles the main graph or a signature's, the first time that it is needed."""
         if graph not in self._entries:
             with compiling, located(self.contents.label):
-                pure, is_main = self._graphs[graph], graph is self.model.main
+                pure, is_main = self._prepared.graphs[graph], graph is self.model.main
                 compiler = self._compiler if is_main else self._compiler.for_subgraphs()
                 values = dict(zip(self.variables, state, strict=True))
                 shapes = [values[variable].shape for variable in pure.reads]
-                self._entries.setdefault(graph, Entry(compiler, pure, shapes))
+                plans = self._prepared.plans
+                entry = Entry(compiler, pure, shapes, plans.get(graph))
+                recorded = self._entries.setdefault(graph, entry).recorded
+                if graph not in plans:
+                    plans[graph] = recorded.plan if recorded else None
+                    self._shelf.put(self._prepared)
         return self._entries[graph]

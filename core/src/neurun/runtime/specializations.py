@@ -11,6 +11,7 @@ from functools import partial
 from typing import TypeAlias
 
 from neurun.compiler.pipeline import Compiler
+from neurun.compiler.plan import Plan
 from neurun.errors import InputError, ModelError
 from neurun.ir import Array, Graph, Shape
 from neurun.runtime.control_flow import ControlFlow
@@ -88,9 +89,13 @@ class Specializations:
                     self._kept.popitem(last=False)
             return kept
 
-    def _compile(self, shapes: Shapes, in_full: bool) -> Executable:
+    def _compile(self, shapes: Shapes, in_full: bool, stored: Plan | None = None) -> Executable:
         compiler = self._compiler if in_full else self._compiler.for_passing_shapes()
         inner = partial(Specializations, trusted=TRUSTED_INNER_SHAPES)
         core = ControlFlow(partial(inner, compiler.for_subgraphs()))
-        plan = compiler.compile(self.graph, shapes, core)
+        plan = (
+            compiler.complete(stored, core)
+            if stored
+            else compiler.compile(self.graph, shapes, core)
+        )
         return Executable(plan, inner(compiler, plan.rest) if plan.rest else None)

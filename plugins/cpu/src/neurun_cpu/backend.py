@@ -6,10 +6,18 @@ from functools import cache
 
 from neurun import InputError
 from neurun.ir import Node, ops
-from neurun.plugin import CompileContext, ExecutionBuilder, Region, Stage, StageGenerator
+from neurun.plugin import (
+    CompileContext,
+    ExecutionBuilder,
+    Region,
+    Stage,
+    StageGenerator,
+    StoredStage,
+)
+from neurun_cpu.codegen.jit import COMPILER
 from neurun_cpu.codegen.targets import choose_target
 from neurun_cpu.lowering import has_control_flow, has_kernel, lower
-from neurun_cpu.native.entry import method_definitions
+from neurun_cpu.native.entry import start_runtime
 from neurun_cpu.native.listing import assemble
 from neurun_cpu.native.program import Program
 from neurun_cpu.reference import ReferenceBackend
@@ -27,7 +35,8 @@ class CpuBackend(StageGenerator):
         self._context = context
         self._target = choose_target(os.environ.get("NEURUN_CPU_TARGET", "").strip())
         self._reference = ReferenceBackend()
-        method_definitions()  # fails here, and says why, on a machine that forbids generated code
+        self.fingerprint = f"{self._target} with {COMPILER}"
+        start_runtime(context.cache)  # which says why, on a machine that forbids generated code
 
     def reject(self, node: Node) -> str | None:
         if not isinstance(node.op, ops.ControlFlow):
@@ -49,13 +58,13 @@ class CpuBackend(StageGenerator):
         if not has_kernel(region.nodes[0]):
             return self._reference.generate(region)
         context, target = self._context, self._target
-        steps = lower(region, target, context.weights)
+        steps = lower(region, target, context.settings.threads, context.weights)
         listing = assemble(region, steps, target, context.settings.threads, context.cache)
         return _NativeStage(region, Program(listing))
 
 
 @dataclass(frozen=True)
-class _NativeStage:
+class _NativeStage(StoredStage):
     region: Region
     program: Program
 

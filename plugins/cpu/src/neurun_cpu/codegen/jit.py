@@ -5,8 +5,10 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
+from neurun.plugin import ByteCache
 from neurun_cpu.codegen.function import Function
 
+COMPILER = f"LLVM {llvm.llvm_version_info} for {llvm.get_process_triple()}"
 # Without the widths, LLVM splits 512-bit vectors in two for some processors.
 _ATTRIBUTES = 'nounwind "min-legal-vector-width"="512" "prefer-vector-width"="512"'
 
@@ -25,18 +27,25 @@ def target_machine(features: Sequence[str], triple: str | None = None) -> Any:
     return target.create_target_machine(features=enabled, opt=2, jit=True)
 
 
-def object_code(text: str, features: Sequence[str] = ()) -> bytes:
-    machine = target_machine(features)
-    # LLVM frees the constants of a module only with its context, so each gets its own.
-    with llvm.parse_assembly(text, llvm.create_context()) as module:
-        module.triple, module.data_layout = machine.triple, str(machine.target_data)
-        return bytes(machine.emit_object(module))
+def object_code(text: str, features: Sequence[str], cache: ByteCache) -> bytes:
+    key = f"{COMPILER} {features} {text}"
+    if (code := cache.get(key)) is None:
+        machine = target_machine(features)
+        # LLVM frees the constants of a module only with its context, so each gets its own.
+        with llvm.parse_assembly(text, llvm.create_context()) as module:
+            module.triple, module.data_layout = machine.triple, str(machine.target_data)
+            cache.put(key, code := bytes(machine.emit_object(module)))
+    return code
 
 
 class MachineCode:
     """Functions that are loaded and ready to call, for as long as this object lives."""
 
-    def __init__(self, code: bytes, names: Iterable[str]) -> None:
+    def __init__(
+        self, code: bytes, names: Iterable[str], symbols: Mapping[str, int] | None = None
+    ) -> None:
+        for name, address in (symbols or {}).items():
+            llvm.add_symbol(name, address)
         nothing = llvm.parse_assembly("", llvm.create_context())
         self._engine = llvm.create_mcjit_compiler(nothing, target_machine(()))
         self._engine.remove_module(nothing)  # or the collector might free its context first

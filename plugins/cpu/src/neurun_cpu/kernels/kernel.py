@@ -13,18 +13,19 @@ from neurun_cpu.codegen.index import Index, Int, minimum
 from neurun_cpu.codegen.pointer import Pointer
 from neurun_cpu.codegen.targets import Target
 from neurun_cpu.codegen.value import Value
-from neurun_cpu.kernels.view import CACHE_LINE, Buffer, View
+from neurun_cpu.kernels.view import Buffer, View
 
 
 class Kernel(Function):
-    """`void kernel(arguments, bases, begin, end, thread)` does the units from `begin` up to `end`.
+    """`kernel(arguments, bases, begin, end, thread, band)` does units from `begin` up to `end`.
 
     Each argument is a pair: an index into the caller's `bases`, and an offset from that address.
     No address is in the code, so layers that look alike share it, and so do all callers.
     """
 
     def __init__(self, target: Target, units: int, cycles: float) -> None:
-        super().__init__("ptr %arguments, ptr %bases, i64 %begin, i64 %end, i64 %thread")
+        super().__init__("ptr %arguments, ptr %bases, i64 %begin, i64 %end, i64 %thread, i64 %band")
+        self.band = Index(self, "%band")
         self.target = target
         self.lanes = target.lanes
         self.units = units
@@ -42,33 +43,38 @@ class Kernel(Function):
         """The address of an element. Missing trailing coordinates are 0."""
         key = (view.buffer, view.offset * view.dtype.itemsize)
         if key not in self.arguments:
-            self.arguments[key] = self._argument(len(self.arguments))
+            self.arguments[key] = self._argument(len(self.arguments), view.buffer.private)
         pointer = Pointer(self, view.dtype, self.arguments[key])
-        if view.buffer.private:
-            pointer += Index(self, "%thread") * (view.buffer.nbytes // view.dtype.itemsize)
+        pointer += self.band * view.advance
         for coordinate, stride in zip(coordinates, view.strides, strict=False):
             pointer += coordinate * stride
         return pointer
 
-    def _argument(self, position: int) -> str:
+    def _argument(self, position: int, private: bool) -> str:
         def load(kind: str, table: str, entry: object) -> str:
             address = self.emit(f"getelementptr i64, ptr {table}, i64 {entry}", in_prologue=True)
             return self.emit(f"load {kind}, ptr {address}", in_prologue=True)
 
-        base = load("ptr", "%bases", load("i64", "%arguments", 2 * position))
+        entry = load("i64", "%arguments", 2 * position)
+        if private:  # each thread has a base of its own
+            entry = self.emit(f"add i64 {entry}, %thread", in_prologue=True)
+        base = load("ptr", "%bases", entry)
         offset = load("i64", "%arguments", 2 * position + 1)
         return self.emit(f"getelementptr i8, ptr {base}, i64 {offset}", in_prologue=True)
 
-    def per_channel(self, values: Array, channels: int, dtype: DTypeLike) -> Pointer:
-        """A table with a value for each channel, which may be read in whole vectors."""
-        table = aligned_empty((ceil_div(channels, self.lanes) * self.lanes,), dtype)
+    def table(self, values: Array, dtype: DTypeLike) -> View:
+        """A constant, which may be read in whole vectors."""
+        table = aligned_empty((ceil_div(len(values), self.lanes) * self.lanes,), dtype)
         with np.errstate(over="ignore"):
-            table[:channels], table[channels:] = values, 0
-        return self.at(View.of_constant(table))
+            table[: len(values)], table[len(values) :] = values, 0
+        return View.of_constant(table)
+
+    def per_channel(self, values: Array, channels: int, dtype: DTypeLike) -> Pointer:
+        return self.at(self.table(np.broadcast_to(values, channels), dtype))
 
     def private(self, dtype: DTypeLike, *shape: int) -> View:
         """Room to work in, which no other thread touches."""
-        nbytes = ceil_div(math.prod(shape) * np.dtype(dtype).itemsize + 1, CACHE_LINE) * CACHE_LINE
+        nbytes = math.prod(shape) * np.dtype(dtype).itemsize
         return View.dense(Buffer(nbytes, private=True), np.dtype(dtype), shape)
 
     def complain(self, condition: Value, complaint: str) -> None:

@@ -12,15 +12,14 @@ from operator import add
 
 import numpy as np
 
-from neurun.ir import Array
 from neurun.plugin import merge_axes
 from neurun_cpu.codegen.index import Int, minimum, unravel
 from neurun_cpu.codegen.pointer import Pointer
 from neurun_cpu.codegen.targets import FLOAT_DOT, Dot, Target
 from neurun_cpu.codegen.value import Value
-from neurun_cpu.kernels.dynamic_range import Ranges
-from neurun_cpu.kernels.epilogue import Epilogue, Lanes
+from neurun_cpu.kernels.epilogue import Lanes
 from neurun_cpu.kernels.kernel import Kernel, ceil_div, tile_start
+from neurun_cpu.kernels.scaling import Results, Scaling
 from neurun_cpu.kernels.tiling import choose_tile
 from neurun_cpu.kernels.view import View
 from neurun_cpu.kernels.weights import PackedWeights
@@ -65,56 +64,35 @@ def broadcast_group(k: Kernel, dot: Dot, pointer: Pointer) -> Value:
 
 
 class Matmul:
-    """`scales` turn each channel's sum into real numbers.
-
-    So do `ranges`, for data in dynamic range. They have the output's shape, and the bias is real.
-    Without scales, the epilogue gets the sums as they are.
-    """
+    """If the weights are a batch, the first axis of the other views runs along it."""
 
     def __init__(
-        self,
-        target: Target,
-        patches: Patches,
-        weights: PackedWeights,
-        bias: Array,
-        scales: Array | None,
-        epilogue: Epilogue,
-        ranges: Ranges | None = None,
+        self, target: Target, patches: Patches, weights: PackedWeights, results: Results
     ) -> None:
-        views = [patches.first_runs, *epilogue.views, *(ranges or ())]
-        self.source, *views = merge_axes(views, keep_last=True)
-        self.epilogue = epilogue.with_views(views[: len(epilogue.views)])
-        self.ranges = ranges and Ranges(*views[-2:])
-        self.patches = patches
-        self.weights = weights
-        self.dot = weights.dot
-        *self.grid, self.channels = self.epilogue.destination.shape
+        self.patches, self.weights, self.dot = patches, weights, weights.dot
+        self.streams, views = weights.streams, [patches.first_runs, *results.views]
+        if len(self.streams.shape) == 2:
+            self.streams, *views = (view.with_new_axes([0]) for view in (self.streams, *views))
+        self.source, *views = _merge_inner_axes(views)
+        self.batch, *self.grid, self.channels = views[0].shape
         self.pixels = math.prod(self.grid)
 
         vectors = ceil_div(self.channels, target.lanes)
         self.tile = choose_tile(target, self.dot, self.pixels, self.grid[-1], vectors)
         self.tiles = ceil_div(self.pixels, self.tile.pixels)
         self.blocks = ceil_div(vectors, self.tile.vectors)
+        self.weight_bytes = self.streams.size * self.streams.dtype.itemsize // self.batch
         self.band = self._blocks_per_band()
         self.bands = ceil_div(self.blocks, self.band)
 
         steps = patches.runs * weights.steps_per_run
         cycles = self.tile.cycles * steps + 2 * self.pixels * vectors
-        cycles = max(cycles, weights.streams.buffer.nbytes / _WEIGHT_BYTES_PER_CYCLE)
-        self.k = k = Kernel(target, self.bands * self.tiles, cycles)
-        initial = bias - self.source.stored_zero * weights.sums
-        if ranges:
-            initial = np.zeros_like(weights.sums)
-            self.real_bias = k.per_channel(bias, self.channels, np.float32)
-            self.weight_sums = k.per_channel(weights.sums, self.channels, np.int32)
-        self.bias = k.per_channel(initial, self.channels, self.dot.sums)
-        self.factors = None
-        if scales is not None and self.source.coding:
-            factors = scales * epilogue.rounding.per_unit
-            self.factors = k.per_channel(factors, self.channels, np.float32)
+        cycles = max(cycles, self.weight_bytes / _WEIGHT_BYTES_PER_CYCLE)
+        self.k = Kernel(target, self.batch * self.bands * self.tiles, self.batch * cycles)
+        self.scaling = Scaling(self.k, results.with_views(views), self.source, weights.sums)
 
     def _blocks_per_band(self) -> int:
-        total = self.weights.streams.buffer.nbytes
+        total = self.weight_bytes
         if self.tiles == 1:
             return 1  # nothing is reused, and threads need units to share
         if total <= _BAND_BYTES:
@@ -124,13 +102,14 @@ class Matmul:
     def generate(self) -> Kernel:
         k, width = self.k, self.tile.vectors * self.k.lanes
         for unit in k.each_unit():
-            band, tile = unravel(unit, (self.bands, self.tiles))
-            places = self._places(tile_start(tile, self.pixels, self.tile.pixels))
+            item, band, tile = unravel(unit, (self.batch, self.bands, self.tiles))
+            first = tile_start(tile, self.pixels, self.tile.pixels)
+            places = [[item, *place] for place in self._places(first)]
             inputs = [k.at(self.source, place) for place in places]
             corrections = self._corrections(inputs)
             for block in self._blocks_of(band):
                 for count in k.block_sizes(block, self.channels, width):
-                    sums = self._multiply(inputs, corrections, block, count)
+                    sums = self._multiply(inputs, corrections, item, block, count)
                     self._finish(sums, places, block * width, count)
         return k
 
@@ -160,13 +139,18 @@ class Matmul:
         return [(total * self.weights.excess).reduce(add) for total in sums]
 
     def _multiply(
-        self, inputs: Sequence[Pointer], corrections: Sequence[Value], block: Int, count: int
+        self,
+        inputs: Sequence[Pointer],
+        corrections: Sequence[Value],
+        item: Int,
+        block: Int,
+        count: int,
     ) -> list[Value]:
         """The sums of one tile, as [pixel][vector] in a flat list."""
         k, dot, steps = self.k, self.dot, self.weights.steps_per_run
         vectors = [block * self.tile.vectors + i for i in range(ceil_div(count, k.lanes))]
-        streams = [k.at(self.weights.streams, [vector]) for vector in vectors]
-        biases = [(self.bias + vector * k.lanes).load(k.lanes) for vector in vectors]
+        streams = [k.at(self.streams, [item, vector]) for vector in vectors]
+        biases = [self.scaling.initial(vector * k.lanes) for vector in vectors]
         sums = [bias + extra for extra in corrections for bias in biases] or biases * len(inputs)
         # A small tile would wait on its own additions, so successive steps go to separate sums.
         size, width = len(sums), k.lanes * dot.group
@@ -185,18 +169,17 @@ class Matmul:
         return [reduce(add, sums[i::size]) for i in range(size)]
 
     def _finish(self, sums: list[Value], places: list[list[Int]], channel: Int, count: int) -> None:
-        k, vectors = self.k, self.k.vectors(count)
-        factors: list[Value | float] = [1.0] * len(vectors)
-        if self.factors:
-            factors = [(self.factors + channel + start).load(k.lanes) for start, _ in vectors]
-        results = iter(sums)
-        for place in places:
-            for (start, used), factor in zip(vectors, factors, strict=True):
-                total, first = next(results), channel + start
-                if self.ranges:
-                    scale, zero = (k.at(x, place).load().broadcast(k.lanes) for x in self.ranges)
-                    total = total - zero * (self.weight_sums + first).load(k.lanes)
-                    bias = (self.real_bias + first).load(k.lanes)
-                    total, factor = total.astype(np.float32).multiply_add(scale * factor, bias), 1.0
-                total = total.astype(np.float32) if self.factors else total
-                self.epilogue.finish(k, total, factor, Lanes([*place, first], used))
+        vectors = self.k.vectors(count)
+        for i, (start, used) in enumerate(vectors):
+            lanes = (Lanes([*place, channel + start], used) for place in places)
+            totals = zip(sums[i :: len(vectors)], lanes, strict=True)
+            self.scaling.finish(list(totals), channel + start)
+
+
+def _merge_inner_axes(views: Sequence[View]) -> list[View]:
+    """Keeps the first axis and the last."""
+    inner = merge_axes([x.restrided(x.shape[1:], x.strides[1:]) for x in views], keep_last=True)
+    return [
+        x.restrided(x.shape[:1] + y.shape, x.strides[:1] + y.strides)
+        for x, y in zip(views, inner, strict=True)
+    ]

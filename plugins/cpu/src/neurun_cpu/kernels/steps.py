@@ -15,9 +15,19 @@ class Jump:
     to: int = 0
 
 
-Step: TypeAlias = list[Kernel] | Jump
-"""The kernels of one step do not depend on each other."""
+@dataclass
+class Bands:
+    """A thread takes a band through all the kernels in order, while its private data is cached."""
+
+    kernels: list[Kernel]
+    count: int
+
+
+Step: TypeAlias = list[Kernel] | Bands | Jump
+"""The kernels in a list do not depend on each other."""
 
 
 def kernels_of(step: Step) -> list[Kernel]:
-    return [] if isinstance(step, Jump) else step
+    if isinstance(step, Jump):
+        return []
+    return step.kernels if isinstance(step, Bands) else step

@@ -15,10 +15,10 @@ from neurun.plugin import aligned_empty, merge_axes
 from neurun_cpu.codegen.index import unravel
 from neurun_cpu.codegen.lanes import reduce_each
 from neurun_cpu.codegen.targets import Dot, Target
-from neurun_cpu.codegen.value import Value
-from neurun_cpu.kernels.epilogue import Epilogue, Lanes
+from neurun_cpu.kernels.epilogue import Lanes
 from neurun_cpu.kernels.kernel import Kernel, ceil_div, tile_start
 from neurun_cpu.kernels.matmul import BUSY_SUMS, Patches
+from neurun_cpu.kernels.scaling import Results, Scaling
 from neurun_cpu.kernels.view import View
 
 _OPERATIONS_TO_ADD_UP = 3  # for each output
@@ -40,28 +40,17 @@ def pack_thin(weights: Array, dot: Dot, lanes: int) -> View:
     return View.of_constant(packed)
 
 
-def thin(
-    target: Target,
-    dot: Dot,
-    patches: Patches,
-    weights: View,
-    bias: Array,
-    scales: Array | None,
-    epilogue: Epilogue,
-) -> Kernel:
-    """It takes what `Matmul` does, but `bias` must cancel the input's zero."""
-    source, *views = merge_axes([patches.first_runs, *epilogue.views], keep_last=True)
-    epilogue, length = epilogue.with_views(views), source.shape[-1]
-    (*rows, columns, channels), width = views[0].shape, target.lanes * dot.group
+def thin(target: Target, dot: Dot, patches: Patches, weights: View, results: Results) -> Kernel:
+    source, *views = merge_axes([patches.first_runs, *results.views], keep_last=True)
+    (*rows, columns, channels), length = views[0].shape, source.shape[-1]
+    width = target.lanes * dot.group
     tile = min(min(target.lanes, BUSY_SUMS + 2) // channels, columns)
     size, steps = tile * channels, ceil_div(length, width)
     ways, grid = min(max(BUSY_SUMS // size, 1), steps), (*rows, ceil_div(columns, tile))
     k = Kernel(target, math.prod(grid), math.prod(grid) * size * (patches.runs * steps + 3) / 2)
-
-    def for_each_sum(values: Array, dtype: np.dtype[np.generic]) -> Value:
-        repeated = np.tile(np.broadcast_to(values, channels), tile)
-        return k.per_channel(repeated, size, dtype).load(k.lanes)
-
+    assert weights.buffer.constant is not None
+    weight_sums = weights.buffer.constant.sum((1, 2), np.int64) if source.coding else np.zeros(1)
+    scaling = Scaling(k, results.with_views(views), source, weight_sums, repeats=tile)
     for unit in k.each_unit():
         *row, column = unravel(unit, grid)
         column = tile_start(column, columns, tile)
@@ -79,10 +68,5 @@ def thin(
                         for i, part in enumerate(filters, way * size + pixel * channels):
                             sums[i] = dot.accumulate(sums[i], data, part)
         totals = reduce_each([reduce(add, sums[i::size]) for i in range(size)], add)
-        totals += for_each_sum(bias, dot.sums)
-        if scales is not None and source.coding:
-            factor = for_each_sum(scales * epilogue.rounding.per_unit, np.dtype(np.float32))
-            epilogue.finish(k, totals.astype(np.float32), factor, Lanes([*row, column], size, 0))
-        else:
-            epilogue.finish(k, totals, 1.0, Lanes([*row, column], size, 0))
+        scaling.finish([(totals + scaling.initial(0), Lanes([*row, column], size, skip=0))], 0)
     return k

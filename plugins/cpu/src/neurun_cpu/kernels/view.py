@@ -20,7 +20,7 @@ class Buffer:
     constant: Array | None = None
     border: int | None = None  # position among the region's inputs and then outputs
     complaint: str | None = None  # a kernel sets this word to make the run fail so
-    private: bool = False  # each thread has one, a whole number of cache lines after the last
+    private: bool = False  # each thread has one, which lasts no longer than a step
 
     @property
     def in_arena(self) -> bool:
@@ -43,6 +43,7 @@ class View(Strides):
     buffer: Buffer
     dtype: DType
     coding: Coding | None = None  # None for real numbers
+    advance: int = 0  # how far it moves from one band to the next
 
     @staticmethod
     def dense(buffer: Buffer, dtype: DType, shape: Shape, coding: Coding | None = None) -> View:

@@ -21,30 +21,42 @@ class PackedWeights:
     """
 
     dot: Dot
-    streams: View  # [vector, element]
+    streams: View  # [vector, element], or a batch of those
     steps_per_run: int
     sums: Array  # of each channel's integer weights, to cancel the input's zero
     excess: int  # what each stored weight lacks, if the true ones do not fit the instruction
 
     @staticmethod
     def pack(weights: Array, dot: Dot, lanes: int) -> PackedWeights:
-        """`weights` are [channel, run, position in the run]: floats, or int16 steps from zero."""
-        channels, runs, length = weights.shape
+        """`weights` are [channel, run, position in the run]: floats, or steps from zero."""
         dtype, excess = _storage(weights, dot)
-        vectors, steps = ceil_div(channels, lanes), ceil_div(length, dot.group)
-        padded = weights - excess if excess else weights
-        missing = (vectors * lanes - channels, 0, steps * dot.group - length)
-        if any(missing):
-            padded = np.pad(padded, [(0, amount) for amount in missing])
+        streams = _streams((weights - excess if excess else weights)[None], dtype, dot, lanes)
+        sums = np.zeros(1) if dtype.kind == "f" else weights.sum((1, 2), np.int64)
+        steps = ceil_div(weights.shape[2], dot.group)
+        return PackedWeights(dot, View.of_constant(streams[0]), steps, sums, excess)
 
-        # An odd number of cache lines keeps the streams out of each other's cache sets.
-        size = runs * steps * lanes * dot.group
-        stride = (ceil_div(size * dtype.itemsize, CACHE_LINE) | 1) * CACHE_LINE // dtype.itemsize
-        streams = aligned_empty((vectors, stride), dtype)
-        ordered = streams[:, :size].reshape(vectors, runs * steps, lanes, dot.group)
-        ordered[...] = padded.reshape(vectors, lanes, runs * steps, dot.group).swapaxes(1, 2)
-        sums = np.zeros(channels) if dtype.kind == "f" else weights.sum((1, 2), np.int64)
-        return PackedWeights(dot, View.of_constant(streams), steps, sums, excess)
+    @staticmethod
+    def pack_batch(weights: Array, dot: Dot, lanes: int) -> PackedWeights:
+        """`weights` are [item, channel, position], for data that has no zero to cancel."""
+        streams = View.of_constant(_streams(weights[:, :, None], dot.weights, dot, lanes))
+        return PackedWeights(dot, streams, ceil_div(weights.shape[2], dot.group), np.zeros(1), 0)
+
+
+def _streams(weights: Array, dtype: np.dtype[np.generic], dot: Dot, lanes: int) -> Array:
+    items, channels, runs, length = weights.shape
+    vectors, steps = ceil_div(channels, lanes), runs * ceil_div(length, dot.group)
+    missing = (0, -channels % lanes, 0, -length % dot.group)
+    if any(missing):
+        weights = np.pad(weights, [(0, amount) for amount in missing])
+    # An odd number of cache lines keeps the streams out of each other's cache sets.
+    size = steps * lanes * dot.group
+    stride = (ceil_div(size * dtype.itemsize, CACHE_LINE) | 1) * CACHE_LINE // dtype.itemsize
+    streams = aligned_empty((items, vectors, stride), dtype)
+    streams[..., size:] = 0
+    groups = np.ascontiguousarray(weights, dtype).view(f"u{dot.group * dtype.itemsize}")
+    ordered = streams[..., :size].view(groups.dtype).reshape(items, vectors, steps, lanes)
+    ordered[...] = groups.reshape(items, vectors, lanes, steps).swapaxes(2, 3)
+    return streams
 
 
 def fits(dot: Dot, weights: Array) -> bool:

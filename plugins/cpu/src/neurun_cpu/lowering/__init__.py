@@ -23,12 +23,12 @@ for _module in iter_modules(rules.__path__, f"{rules.__name__}."):  # each regis
 
 
 @np.errstate(all="ignore")  # a weight may be NaN or infinite
-def lower(region: Region, target: Target, weights: WeightStore) -> list[Step]:
+def lower(region: Region, target: Target, threads: int, weights: WeightStore) -> list[Step]:
     borders = {
         x: View.dense(Buffer(x.info.nbytes, border=position), x.dtype, x.shape, coding_of(x))
         for position, x in enumerate((*region.inputs, *region.outputs))
     }
-    job = Job(target, weights, may_spread_nan=not has_control_flow(region))
+    job = Job(target, threads, weights, may_spread_nan=not has_control_flow(region))
     lower_graph(region, borders, job)
     return job.steps
 

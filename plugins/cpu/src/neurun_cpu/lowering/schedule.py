@@ -25,6 +25,7 @@ class Job:
     """What a region shares with the graphs that its loops and branches hold."""
 
     target: Target
+    threads: int
     weights: WeightStore
     may_spread_nan: bool  # NumPy can take over a run in which that happens
     steps: list[Step] = field(default_factory=list)

@@ -12,7 +12,7 @@ import numpy as np
 from neurun_cpu.codegen.index import Index
 from neurun_cpu.codegen.value import Value
 from neurun_cpu.native.records import Border
-from neurun_cpu.native.words import WORD, Routine, python_api
+from neurun_cpu.native.words import WORD, Routine, Symbol, python_api
 
 READ_FLAGS = 0x0001  # NPY_ARRAY_C_CONTIGUOUS
 WRITE_FLAGS = READ_FLAGS | 0x0400  # NPY_ARRAY_WRITEABLE
@@ -44,7 +44,7 @@ def array_data() -> Routine:
     def narrow(address: Index, dtype: type[np.integer]) -> Value:
         return f.pointer(address).view(dtype).load().astype(np.int64)
 
-    require(f.get(fields, _Array.TYPE).equals(id(np.ndarray)))
+    require(f.get(fields, _Array.TYPE).equals(f.address(Symbol("neurun_ndarray", id(np.ndarray)))))
     flags, rank = f.get(border, Border.FLAGS).value, f.get(border, Border.RANK)
     require((narrow(fields + _Array.FLAGS * WORD, np.int32) & flags).equals(flags))
     require(narrow(fields + _Array.RANK * WORD, np.int32).equals(rank.value))
@@ -64,10 +64,10 @@ def new_array() -> Routine:
         ctypes.POINTER(ctypes.c_void_p), ctypes.py_object, ctypes.c_char_p
     )
     capsule = import_module("numpy._core._multiarray_umath")._ARRAY_API
-    functions = signature(python_api("PyCapsule_GetPointer"))(capsule, None)
+    functions = signature(python_api("PyCapsule_GetPointer").address)(capsule, None)
     f = Routine(1)
     fields = (Border.RANK, Border.SHAPE, Border.DTYPE)
     rank, shape, dtype = (f.get(f.inputs[0], field) for field in fields)
     f.call(python_api("Py_IncRef"), dtype)
-    f.give(f.call(functions[_EMPTY], rank, shape, dtype, 0))
+    f.give(f.call(Symbol("neurun_PyArray_Empty", functions[_EMPTY]), rank, shape, dtype, 0))
     return f

@@ -7,17 +7,17 @@ a small model does. It checks its arguments, releases the GIL and runs the frame
 import ctypes
 import os
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
-from neurun.plugin import aligned_empty
+from neurun.plugin import ByteCache, aligned_empty
 from neurun_cpu.codegen.index import Index, Int
 from neurun_cpu.codegen.jit import MachineCode, module_text, object_code
 from neurun_cpu.native.arrays import array_data, new_array
 from neurun_cpu.native.pool import POOL_BYTES, Pool, pool_routines
 from neurun_cpu.native.records import Base, Border, Frame
 from neurun_cpu.native.sequence import Outcome, sequence_routines
-from neurun_cpu.native.words import WORD, Routine, python_api
+from neurun_cpu.native.words import WORD, Routine, Symbol, python_api
 
 _METH_FASTCALL = 0x80
 
@@ -40,31 +40,36 @@ def entry_points(frame: int, owner: object) -> list[Callable[..., Any]]:
     signature = ctypes.PYFUNCTYPE(
         ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
     )
-    new_function = signature(python_api("PyCFunction_NewEx"))
-    return [new_function(ctypes.addressof(x), (frame, owner), None) for x in method_definitions()]
+    new_function = signature(python_api("PyCFunction_NewEx").address)
+    return [new_function(ctypes.addressof(x), (frame, owner), None) for x in _definitions]
 
 
-@cache
-def method_definitions() -> list[_MethodDef]:
-    """Compiles the runtime, once for the process."""
+_definitions: list[_MethodDef] = []
+
+
+def start_runtime(cache: ByteCache) -> None:
+    """Loads the runtime, once for the process."""
+    if _definitions:
+        return
     pool = aligned_empty((POOL_BYTES,))
     pool.fill(0)
     if hasattr(os, "register_at_fork"):  # a child has no workers, and starts its own
         os.register_at_fork(after_in_child=lambda: pool.fill(0))
+    place = Symbol("neurun_pool", pool.ctypes.data)
     routines = {
         "call": _call(),
         "run": _run(),
-        "run_frame": _run_frame(pool.ctypes.data),
+        "run_frame": _run_frame(place),
         "bind_array": _bind_array(),
         "array_data": array_data(),
         "new_array": new_array(),
     }
-    routines |= sequence_routines() | pool_routines(pool.ctypes.data)
-    code = MachineCode(object_code(module_text(routines)), ["call", "run"])
-    definitions = [_MethodDef(b"run_region", x, _METH_FASTCALL, None) for x in code.addresses]
+    routines |= sequence_routines() | pool_routines(place)
+    symbols = dict(symbol for routine in routines.values() for symbol in routine.symbols)
+    code = MachineCode(object_code(module_text(routines), (), cache), ["call", "run"], symbols)
+    _definitions[:] = [_MethodDef(b"run_region", x, _METH_FASTCALL, None) for x in code.addresses]
     # Never freed: workers are still in this code while the interpreter shuts down.
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object((pool, code, definitions)))
-    return definitions
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object((pool, code, _definitions)))
 
 
 def _call() -> Routine:
@@ -128,7 +133,7 @@ def _bind_array() -> Routine:
     return f
 
 
-def _run_frame(pool: int) -> Routine:
+def _run_frame(pool: Symbol) -> Routine:
     """run_frame(frame) returns an outcome."""
     f = Routine(1)
     (frame,) = f.inputs
@@ -141,7 +146,7 @@ def _run_frame(pool: int) -> Routine:
         python_thread = 0 if keeps_gil else f.call(python_api("PyEval_SaveThread"))
         outcome = f.call("run_steps", frame, workers, python_thread)
         with f.when(workers > 0):
-            f.release(pool, Pool.LENT, 0)
+            f.release(f.address(pool), Pool.LENT, 0)
         if not keeps_gil:
             f.call(python_api("PyEval_RestoreThread"), python_thread)
         f.give(outcome)

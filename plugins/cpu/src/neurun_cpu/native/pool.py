@@ -13,7 +13,7 @@ from enum import IntEnum
 from neurun_cpu.codegen.index import Index, Int, minimum
 from neurun_cpu.codegen.value import Value
 from neurun_cpu.native.records import Command, Step
-from neurun_cpu.native.words import WORD, Routine, address_of, python_api
+from neurun_cpu.native.words import WORD, Routine, Symbol, library_function, python_api
 
 
 class Pool(IntEnum):
@@ -43,7 +43,7 @@ POOL_BYTES = (1 + MAX_WORKERS) * _SLOT
 _SPINS = 4096  # about 0.1 ms
 
 
-def pool_routines(pool: int) -> dict[str, Routine]:
+def pool_routines(pool: Symbol) -> dict[str, Routine]:
     """The routines for a pool at this address, which starts as POOL_BYTES of zeros."""
     return {
         "run_share": _run_share(),
@@ -59,19 +59,34 @@ def _run_share() -> Routine:
     """run_share(step, bases, share, shares)"""
     f = Routine(4)
     step, bases, share, shares = f.inputs
-    slices = f.get(step, Step.SLICES)
-    parts = Index.of(f, shares * slices)
-    for part in f.range(share * slices, (share + 1) * slices):
+    bands, slices = f.get(step, Step.BANDS), f.get(step, Step.SLICES)
+
+    def run_commands(band: Int, part: Int = 0, parts: Int = 1) -> None:
         for i in f.range(0, f.get(step, Step.COUNT)):
             command = f.get(step, Step.COMMANDS) + i * (len(Command) * WORD)
             function, units, arguments = (f.get(command, field) for field in Command)
-            for is_whole in f.branches(parts.equals(1)):  # dividing costs as much as a tiny kernel
-                ends = [(parts - 1 + units * n) // parts for n in (part, part + 1) if not is_whole]
-                begin, end = ends or (Index.of(f, 0), units)
-                with f.when(begin < end):
-                    f.call(function, arguments, bases, begin, end, share)
+            begin, end = _portion(units, part, parts)
+            with f.when(end > begin):
+                f.call(function, arguments, bases, begin, end, share, band)
+
+    with f.when(bands > 0):
+        for band in f.range(*_portion(bands, share, shares)):
+            run_commands(band)
+        f.give(0)
+    with f.when(Index.of(f, shares * slices).equals(1)):  # dividing costs as much as a tiny kernel
+        run_commands(0)
+        f.give(0)
+    for part in f.range(share * slices, (share + 1) * slices):
+        run_commands(0, part, shares * slices)
     f.give(0)
     return f
+
+
+def _portion(count: Index, part: Int, parts: Int) -> tuple[Int, Index]:
+    if parts == 1:
+        return 0, count
+    begin, end = (Index.of(count.f, count * n + parts - 1) // parts for n in (part, part + 1))
+    return begin, end
 
 
 def _await_change() -> Routine:
@@ -87,9 +102,10 @@ def _await_change() -> Routine:
     return f
 
 
-def _worker(pool: int) -> Routine:
+def _worker(place: Symbol) -> Routine:
     """worker(mailbox) is a thread's whole life."""
     f = Routine(1)
+    pool = f.address(place)
     (mailbox,) = f.inputs
     with f.forever():
         state = f.call("await_change", mailbox, State.IDLE)
@@ -112,10 +128,11 @@ def _worker(pool: int) -> Routine:
     return f
 
 
-def _borrow_workers(pool: int) -> Routine:
+def _borrow_workers(place: Symbol) -> Routine:
     """borrow_workers(wanted) returns how many it got. The caller holds the GIL, and later frees
     the pool by setting LENT to 0."""
     f = Routine(1)
+    pool = f.address(place)
     (wanted,) = f.inputs
     with f.when((wanted < 1) | ~f.change(pool, Pool.LENT, 0, wanted)):
         f.give(0)
@@ -138,14 +155,15 @@ def _borrow_workers(pool: int) -> Routine:
     return f
 
 
-def _settle_for(f: Routine, pool: int, workers: Int) -> None:
+def _settle_for(f: Routine, pool: Index, workers: Int) -> None:
     f.release(pool, Pool.LENT, workers)
     f.give(workers)
 
 
-def _run_step(pool: int) -> Routine:
+def _run_step(place: Symbol) -> Routine:
     """run_step(step, bases, workers)"""
     f = Routine(3)
+    pool = f.address(place)
     step, bases, workers = f.inputs
     shares = minimum(workers + 1, f.get(step, Step.THREADS))
     for number in f.range(1, shares):
@@ -195,6 +213,6 @@ def _pause(f: Routine) -> None:
 
 def _yield_core(f: Routine) -> None:
     if sys.platform == "win32":
-        f.call(address_of(ctypes.windll.kernel32.SwitchToThread))
+        f.call(library_function(ctypes.windll.kernel32, "SwitchToThread"))
     else:
-        f.call(address_of(ctypes.CDLL(None).sched_yield))
+        f.call(library_function(ctypes.CDLL(None), "sched_yield"))

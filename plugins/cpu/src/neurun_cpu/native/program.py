@@ -48,7 +48,9 @@ class Program:
         words = np.zeros(len(listing.complaints), np.int64)
         arena = tables.keep(aligned_empty((listing.arena_bytes,)))
         borders = [0] * len(listing.borders)
-        bases = tables.add([arena, tables.keep(words), *borders, *self._constants])
+        private = tables.keep(aligned_empty((listing.threads * listing.private_bytes,)))
+        privates = (private + i * listing.private_bytes for i in range(listing.threads))
+        bases = tables.add([arena, tables.keep(words), *borders, *privates, *self._constants])
         frame = tables.add([*self._shared_fields, bases, len(words)])
 
         def complaints() -> list[str]:

@@ -17,16 +17,17 @@ class Command(IntEnum):
 
 
 class Step(IntEnum):
-    """Commands that need no barrier between them, or else a jump."""
+    """Commands that need no barrier between them, or a jump."""
 
     COMMANDS = 0
     COUNT = 1
     THREADS = 2  # the most that are worth using
     SLICES = 3  # of a thread's share; each goes through all the commands, while it is in the cache
-    JUMP = 4  # how many steps to skip, backwards if negative; 0 if this is no jump
-    UNLESS_BASE = 5  # where the byte is that stops the jump if it is set
-    UNLESS_OFFSET = 6
-    CYCLES = 7  # a rough estimate
+    BANDS = 4  # if there are any, threads share these, and run the commands whole and in order
+    JUMP = 5  # how many steps to skip, backwards if negative; 0 if this is no jump
+    UNLESS_BASE = 6  # where the byte is that stops the jump if it is set
+    UNLESS_OFFSET = 7
+    CYCLES = 8  # a rough estimate
 
 
 class Border(IntEnum):
@@ -54,7 +55,7 @@ class Frame(IntEnum):
 
 
 class Base(IntEnum):
-    """Entries of a frame's bases. The constants follow the borders."""
+    """Entries of a frame's bases. Then come the threads' own arenas, and the constants."""
 
     ARENA = 0
     COMPLAINTS = 1  # a word for each way in which the data can be bad

@@ -1,7 +1,7 @@
 """The vocabulary of the native runtime, in which addresses and integers are all 64-bit words."""
 
 import ctypes
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,12 +13,25 @@ from neurun_cpu.codegen.value import Value
 WORD = 8
 
 
+class Symbol(NamedTuple):
+    """An address that is filled in when the code is loaded, so that the code can be stored."""
+
+    name: str
+    address: int
+
+
 class Routine(Function):
     """A function that takes and returns words."""
 
     def __init__(self, parameters: int) -> None:
         super().__init__(", ".join(f"i64 %p{i}" for i in range(parameters)), returns="i64")
         self.inputs = [Index(self, f"%p{i}") for i in range(parameters)]
+        self.symbols: set[Symbol] = set()
+
+    def address(self, symbol: Symbol) -> Index:
+        self.symbols.add(symbol)
+        self.declarations.add(f"@{symbol.name} = external global i8")
+        return Index(self, f"ptrtoint (ptr @{symbol.name} to i64)")
 
     def pointer(self, address: Int, field: Int = 0) -> Pointer:
         return Pointer(self, np.int64, self.pure(f"inttoptr i64 {address} to ptr")) + field
@@ -55,17 +68,20 @@ class Routine(Function):
         pair = self.emit(f"cmpxchg ptr {where}, i64 {old}, i64 {new} acq_rel acquire")
         return Value(self, np.bool_, 0, self.emit(f"extractvalue {{i64, i1}} {pair}, 1"))
 
-    def call(self, function: Int | str, *words: Int | str, returns: str = "i64") -> Index:
+    def call(
+        self, function: Index | Symbol | str, *words: Int | str, returns: str = "i64"
+    ) -> Index:
         """Calls a routine by name, or any function by address."""
+        function = self.address(function) if isinstance(function, Symbol) else function
         callee = f"@{function}" if isinstance(function, str) else str(self.pointer(function))
         name = self.emit(f"call {returns} {callee}({', '.join(f'i64 {word}' for word in words)})")
         return Index(self, name if returns == "i64" else self.emit(f"sext {returns} {name} to i64"))
 
 
-def address_of(function: Any) -> int:
-    """Of a function in a ctypes library."""
-    return ctypes.cast(function, ctypes.c_void_p).value or 0
+def library_function(library: Any, name: str) -> Symbol:
+    """Of a ctypes library."""
+    return Symbol(f"neurun_{name}", ctypes.cast(getattr(library, name), ctypes.c_void_p).value or 0)
 
 
-def python_api(name: str) -> int:
-    return address_of(getattr(ctypes.pythonapi, name))
+def python_api(name: str) -> Symbol:
+    return library_function(ctypes.pythonapi, name)

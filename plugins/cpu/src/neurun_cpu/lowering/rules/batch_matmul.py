@@ -13,6 +13,7 @@ from neurun_cpu.kernels.elementwise import copy, mapped
 from neurun_cpu.kernels.kernel import ceil_div
 from neurun_cpu.kernels.margins import fill_margins
 from neurun_cpu.kernels.matmul import Matmul, Patches
+from neurun_cpu.kernels.scaling import Results
 from neurun_cpu.kernels.view import Coding, View
 from neurun_cpu.kernels.weights import PackedWeights
 from neurun_cpu.lowering.homes import Home, outset
@@ -62,14 +63,14 @@ def outer_product(graph: GraphBuilder, node: Node, _: WeightStore) -> Operand:
 
 
 def _has_few_products(node: NodeOf[ops.BatchMatMul]) -> bool:
-    count = 1 if len(node.inputs[1].shape) == 2 else math.prod(node.output.shape[:-2])
+    count = 1 if len(node.inputs[1].shape) == 2 else math.prod(node.output.shape[:-3])
     depth = node.op.multiply_adds(node) // node.output.info.size
     return is_uniform(node) and count <= MOST_KERNELS and (node.type in FLOAT or depth < 2**15)
 
 
 @lowers(ops.BatchMatMul, types=REALS, accepts=_has_few_products, has_epilogue=True)
 def lower_batch_matmul(schedule: Schedule, node: NodeOf[ops.BatchMatMul]) -> None:
-    """Each product is a kernel, and they all share their code."""
+    """A kernel takes all the products along the last axis of the batch."""
     target, epilogue, (*batch, _, units) = schedule.target, schedule.epilogue(), node.output.shape
     rows, columns = map(_adjoint, map(schedule.view, node.inputs), (node.op.adj_x, node.op.adj_y))
     dot, zeros, scales = FLOAT_DOT, np.zeros(units), None
@@ -84,11 +85,11 @@ def lower_batch_matmul(schedule: Schedule, node: NodeOf[ops.BatchMatMul]) -> Non
     else:
         rows, streams = (x.broadcast_to((*batch, *x.shape[-2:])) for x in (rows, streams))
     kernels = []
-    for place in np.ndindex(*batch):
+    for place in np.ndindex(*batch[:-1]):
         weights = PackedWeights(dot, _at(streams, place), rows.shape[-1] // dot.group, zeros, 0)
         part = epilogue.with_views([_at(view, place) for view in epilogue.views])
         patches = Patches(_at(rows, place))
-        kernels.append(Matmul(target, patches, weights, zeros, scales, part).generate())
+        kernels.append(Matmul(target, patches, weights, Results(part, zeros, scales)).generate())
     schedule.write(*kernels)
 
 

@@ -12,6 +12,7 @@ from neurun_cpu.kernels.elementwise import elementwise
 from neurun_cpu.kernels.epilogue import Epilogue
 from neurun_cpu.kernels.kernel import Kernel
 from neurun_cpu.kernels.matmul import Matmul, Patches, dot_for
+from neurun_cpu.kernels.scaling import Results
 from neurun_cpu.kernels.thin import pack_thin, suits_thin, thin
 from neurun_cpu.kernels.view import View
 from neurun_cpu.kernels.weights import PackedWeights, fits
@@ -29,6 +30,7 @@ from neurun_cpu.lowering.layer_operands import (
 )
 from neurun_cpu.lowering.registry import MOST_KERNELS, REALS, lowers
 from neurun_cpu.lowering.schedule import Schedule
+from neurun_cpu.lowering.winograd import choose_tiling, lower_winograd
 
 
 def _is_plain(node: Node) -> bool:
@@ -55,6 +57,13 @@ def lower_conv(schedule: Schedule, node: NodeOf[ops.Convolution]) -> None:
     image, ranges = in_dynamic_range(schedule, node, matmul_input(schedule, node))
     epilogue = schedule.epilogue()
     groups = node.op.groups(node) if isinstance(node.op, ops.Conv2D) else 1
+    if (
+        isinstance(node.op, ops.Conv2D)
+        and groups == 1
+        and (tiling := choose_tiling(schedule, node))
+    ):
+        results = _results(node, epilogue, ranges, slice(None))
+        return lower_winograd(schedule, node, tiling, image, results)
     depth, units = image.shape[3] // groups, node.output.shape[3] // groups
     kernels = []
     for group in range(groups):
@@ -127,7 +136,7 @@ def _matmul(
     channels = slice(first, first + count)
     channel_axis = 3 if isinstance(node.op, ops.DepthwiseConv2D) else 0
     dot = dot_for(target, weights.is_quantized)
-    bias, scales = bias_values(node)[channels], sum_scales(node)[channels]
+    results = _results(node, epilogue, ranges, channels)
     form = (node.type, channel_axis, first, count, run, taps)
 
     def values() -> Array:
@@ -136,15 +145,17 @@ def _matmul(
             kept = kept.take(indices, axis)
         return centered(node, kept.reshape(count, -1, run))
 
-    if not ranges and suits_thin(target, dot, patches, count) and fits(dot, few := values()):
+    if suits_thin(target, dot, patches, count) and fits(dot, few := values()):
         filters = schedule.weights.get(
             weights, (*form, "thin"), partial(pack_thin, few, dot, target.lanes)
         )
-        if zero := patches.first_runs.stored_zero:
-            bias = bias - zero * few.sum((1, 2), np.int64)
-        return thin(target, dot, patches, filters, bias, scales, epilogue)
+        return thin(target, dot, patches, filters, results)
     packed = schedule.weights.get(
         weights, form, lambda: PackedWeights.pack(values(), dot, target.lanes)
     )
-    ranges = ranges and Ranges(*(view.broadcast_to(shape) for view in ranges))
-    return Matmul(target, patches, packed, bias, scales, epilogue, ranges).generate()
+    return Matmul(target, patches, packed, results).generate()
+
+
+def _results(node: Node, epilogue: Epilogue, ranges: Ranges | None, channels: slice) -> Results:
+    ranges = ranges and Ranges(*(view.broadcast_to(epilogue.destination.shape) for view in ranges))
+    return Results(epilogue, bias_values(node)[channels], sum_scales(node)[channels], ranges)

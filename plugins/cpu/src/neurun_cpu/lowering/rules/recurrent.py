@@ -11,6 +11,7 @@ from neurun_cpu.kernels.kernel import ceil_div
 from neurun_cpu.kernels.lstm import Lstm, Product, Recurrence
 from neurun_cpu.kernels.matmul import Matmul, Patches, dot_for
 from neurun_cpu.kernels.numbers import Rounding
+from neurun_cpu.kernels.scaling import Results
 from neurun_cpu.kernels.svdf import Filters, svdf
 from neurun_cpu.kernels.view import Coding, View
 from neurun_cpu.kernels.weights import PackedWeights
@@ -97,7 +98,7 @@ def _data_sums(schedule: Schedule, node: Node, weights: Sequence[Operand], bias:
     data, packed = matmul_input(schedule, node), _packed(schedule, weights)
     sums = Home.new((*data.shape[:-1], len(packed.sums)), _sum_dtype(node), None).view
     epilogue = Epilogue(sums, Rounding(None))
-    matmul = Matmul(schedule.target, Patches(data), packed, bias, None, epilogue)
+    matmul = Matmul(schedule.target, Patches(data), packed, Results(epilogue, bias))
     schedule.steps.append([matmul.generate()])
     return sums
 

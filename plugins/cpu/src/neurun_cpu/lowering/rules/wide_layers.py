@@ -18,6 +18,7 @@ from neurun_cpu.kernels.epilogue import Epilogue
 from neurun_cpu.kernels.kernel import Kernel
 from neurun_cpu.kernels.matmul import Matmul, Patches
 from neurun_cpu.kernels.numbers import Rounding
+from neurun_cpu.kernels.scaling import Results
 from neurun_cpu.kernels.view import View
 from neurun_cpu.kernels.weights import PackedWeights
 from neurun_cpu.lowering.homes import Home, margins_for
@@ -71,7 +72,7 @@ def lower_dense(schedule: Schedule, node: NodeOf[ops.Conv2D | ops.FullyConnected
         pack = partial(PackedWeights.pack, values, target.pair_dot, target.lanes)
         packed = schedule.weights.get(weights, (node.type, first, patches.runs), pack)
         sums.append(_new_sums(node))
-        kernels.append(Matmul(target, patches, packed, np.zeros(1), None, sums[-1]).generate())
+        kernels.append(Matmul(target, patches, packed, Results(sums[-1], np.zeros(1))).generate())
     schedule.steps.append(kernels)
     _rescale(schedule, node, [epilogue.destination for epilogue in sums])
 

@@ -36,7 +36,7 @@ def suppress(boxes: Array, scores: Array, limit: int, max_overlap: float) -> Arr
         block, earlier = order[start : start + _BLOCK], len(chosen)
         rivals = boxes[[*chosen, *block.tolist()]]
         clashes = overlaps(rivals[:, None], rivals[earlier:]) > max_overlap
-        is_out = clashes[:earlier].any(0)
+        is_out = np.asarray(clashes[:earlier].any(0))
         for i, index in enumerate(block.tolist()):
             if len(chosen) < limit and not is_out[i]:
                 chosen.append(index)
