@@ -1,5 +1,6 @@
 """Each target compiles to the instructions that it exists for, whatever the host."""
 
+import os
 import re
 
 import llvmlite.binding as llvm
@@ -37,6 +38,7 @@ def test_instructions(name, triple, dtype, pattern, monkeypatch):
         backend, "lower", lambda region, *rest: regions.append(region) or lower(region, *rest)
     )
     net = Network(dtype)
+    monkeypatch.setenv("NEURUN_CACHE_DIR", os.devnull)
     neurun.load(net.finish(net.conv(net.data(1, 12, 12, 32), 64, (1, 1))))
 
     kernels = [kernel for step in lower(regions[0], target, 1, WeightStore()) for kernel in step]

@@ -2,13 +2,14 @@
 
 import inspect
 import logging
+import os
 import re
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from importlib.metadata import EntryPoint, entry_points, version
-from pathlib import Path
 
 import pluggy
 from blake3 import blake3
@@ -54,7 +55,7 @@ class Plugins:
     def __init__(self) -> None:
         points = sorted(entry_points(group=hooks.PROJECT), key=lambda p: (p.name, p.value))
         self.all = [_load(point) for point in points]
-        self._cache_folder = CacheFolder.find()
+        self._cache_folder: CacheFolder | None = CacheFolder.find()
 
     def cache(self, owner: str) -> ByteCache:
         return ByteCache(self._cache_folder, f"{owner}, with neurun-core {_our_version()}")
@@ -93,13 +94,16 @@ def source_stamp(module: str) -> str:
 
     It is taken once, as the process keeps running the code that it has imported.
     """
-    path = Path(getattr(sys.modules.get(module.partition(".")[0]), "__file__", None) or "none")
-    files = (
-        sorted(path.parent.rglob("*.py"))
-        if path.stem == "__init__"
-        else filter(Path.exists, [path])
-    )
-    states = [(status.st_mtime_ns, status.st_size) for status in map(Path.stat, files)]
+    package = sys.modules.get(module.partition(".")[0])
+    files = [getattr(package, "__file__", None) or ""]
+    for root in getattr(package, "__path__", ()):
+        for folder, _, names in os.walk(root):
+            files += [f"{folder}/{name}" for name in names if name.endswith(".py")]
+    states = []
+    for file in sorted(files):
+        with suppress(OSError):  # it may be in a zip, or an editor's dangling link
+            status = os.stat(file)  # noqa: PTH116 (a Path for each would triple the time)
+            states.append((status.st_mtime_ns, status.st_size))
     return blake3(repr(states).encode()).hexdigest()
 
 

@@ -1,5 +1,6 @@
 """Pickles objects for the cache, with large arrays beside the pickle so that none is copied."""
 
+import gc
 import io
 import pickle
 from collections.abc import Callable, Sequence
@@ -57,7 +58,13 @@ def restore(data: memoryview, files: Sequence[bytes], named: Callable[[Any], obj
     stream = io.BytesIO(data[int.from_bytes(data[-_LENGTH_BYTES:], "little") :])
     sources = [*(memoryview(file) for file in files), data]
     buffers = [sources[i][start : start + size] for i, start, size in pickle.load(stream)]
-    return Unpickler(stream, buffers=buffers).load()
+    was_collecting = gc.isenabled()
+    gc.disable()  # or it would go through the new objects again and again, and double the time
+    try:
+        return Unpickler(stream, buffers=buffers).load()
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 def _address(memory: bytes | memoryview) -> int:

@@ -49,18 +49,13 @@ class Shelf:
         self._compiler, self._cache = compiler, plugins.cache("programs")
         self._key = None
         fingerprints = [generator.fingerprint for generator in compiler.generators.values()]
-        if self._files and not compiler.chooser and None not in fingerprints:
-            digests = [blake3(data).hexdigest() for data in self._files]
-            code = [
-                source_stamp(__name__),
-                sys.version,
-                np.__version__,
-                *(x.stamp for x in plugins.all),
-            ]
-            self._key = repr(
-                (digests, contents.wiring, compiler.settings, sorted(kernels), fingerprints, code)
-            )
-        # What belongs to this process is stored by name. A caller's own kernel has none.
+        # Nothing tells when a caller's own kernel, and so its shapes or its expansion, has changed.
+        if self._files and not (kernels or compiler.chooser or None in fingerprints):
+            model = [blake3(data).hexdigest() for data in self._files], contents.wiring
+            code = [source_stamp(__name__), *(plugin.stamp for plugin in plugins.all)]
+            versions = sys.version, np.__version__
+            self._key = repr((model, compiler.settings, fingerprints, code, versions))
+        # What belongs to this process is stored by name.
         self._named: dict[object, object] = {"host": HOST}
         self._named |= {("memory", n): x.tensor_builder for n, x in compiler.generators.items()}
         self._named |= {("kernel", id): x for p in plugins.all for id, x in p.kernels.items()}

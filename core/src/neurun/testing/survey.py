@@ -37,7 +37,7 @@ class Survey(Plugins, _Idle):
     """
 
     def __init__(self, reference: StageGenerator) -> None:
-        self.all = []
+        self.all, self._cache_folder = [], None
         self._reference = reference
         self._nodes: list[Node] = []
 

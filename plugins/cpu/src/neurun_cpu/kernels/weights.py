@@ -31,7 +31,7 @@ class PackedWeights:
         """`weights` are [channel, run, position in the run]: floats, or steps from zero."""
         dtype, excess = _storage(weights, dot)
         streams = _streams((weights - excess if excess else weights)[None], dtype, dot, lanes)
-        sums = np.zeros(1) if dtype.kind == "f" else weights.sum((1, 2), np.int64)
+        sums = np.zeros(len(weights)) if dtype.kind == "f" else weights.sum((1, 2), np.int64)
         steps = ceil_div(weights.shape[2], dot.group)
         return PackedWeights(dot, View.of_constant(streams[0]), steps, sums, excess)
 

@@ -25,7 +25,8 @@ _WORTH = 0.85  # of the usual kernel's time
 _MOST_POINTS = 36  # with more, float32 is too coarse
 _LEAST_CYCLES = 20_000  # a smaller layer is not worth the compiler's time
 _WEIGHT_BYTES_PER_CYCLE = 6  # from main memory
-_MOST_WEIGHT_BYTES = 7 << 20  # for one layer, whose transformed weights are several times larger
+# Transformed weights are several times larger, and that memory has a price.
+_FREE_BYTES, _CYCLES_PER_EXTRA_BYTE = 512 * 1024, 0.8
 _BAND_BYTES = 192 * 1024
 _TILES_TO_HIDE_WEIGHTS = 24
 _BAND_TILES = (12, 16, 18, 24, 30, 36, 48, 60)
@@ -70,18 +71,21 @@ def _quickest(
     def cycles(tiling: Tiling) -> float:
         depth = tiling.chunks * channels
         weight_bytes = tiling.points * depth * units * dot.weights.itemsize
-        if weight_bytes > _MOST_WEIGHT_BYTES or tiling.points > _MOST_POINTS:
+        if tiling.points > _MOST_POINTS:
             return np.inf
         parts = (
             tiling.points * products(dot, tiling.tiles, depth),
             weight_bytes / _WEIGHT_BYTES_PER_CYCLE,
         )
         moved = tiling.chunks * ceil_div(channels, target.lanes * dot.group) + vectors
-        return max(parts) + min(parts) / 4 + tiling.points * tiling.tiles * moved * CYCLES_PER_POINT
+        transforms = tiling.points * tiling.tiles * moved * CYCLES_PER_POINT
+        price = max(weight_bytes - usual_bytes - _FREE_BYTES, 0) * _CYCLES_PER_EXTRA_BYTE
+        return max(parts) + min(parts) / 4 + transforms + price
 
     rows, columns = sweeps
     pixels, depth = images * rows.output * columns.output, rows.kernel * columns.kernel * channels
     usual = products(dot_for(target, is_integer), pixels, depth)
+    usual_bytes = depth * units * (1 if is_integer else 4)
     if usual < _LEAST_CYCLES or depth == channels or 2 * units <= target.lanes:
         return []
     tilings = (Tiling(images, *pair) for pair in product(*(_ways(x, is_integer) for x in sweeps)))
