@@ -27,6 +27,7 @@ from neurun_cpu.kernels.weights import PackedWeights
 # A band of channels has weights that stay in the L2 cache while all the pixels pass.
 _BAND_BYTES = 128 * 1024
 _WEIGHT_BYTES_PER_CYCLE = 24  # they come from beyond the L1 cache
+_PIXELS_PER_PART = 80  # with fewer, a thread would wait for the weights
 BUSY_SUMS = 8  # independent additions that keep the multipliers busy
 
 
@@ -67,7 +68,12 @@ class Matmul:
     """If the weights are a batch, the first axis of the other views runs along it."""
 
     def __init__(
-        self, target: Target, patches: Patches, weights: PackedWeights, results: Results
+        self,
+        target: Target,
+        patches: Patches,
+        weights: PackedWeights,
+        results: Results,
+        threads: int = 1,
     ) -> None:
         self.patches, self.weights, self.dot = patches, weights, weights.dot
         self.streams, views = weights.streams, [patches.first_runs, *results.views]
@@ -84,11 +90,15 @@ class Matmul:
         self.weight_bytes = self.streams.size * self.streams.dtype.itemsize // self.batch
         self.band = self._blocks_per_band()
         self.bands = ceil_div(self.blocks, self.band)
+        # A thread that keeps to its own pixels finds them in its cache, and so does the next layer.
+        has_many = self.bands > 1 and self.batch == 1 and self.pixels >= threads * _PIXELS_PER_PART
+        parts = threads if has_many else 1
+        self.units = self.batch, parts, self.bands, ceil_div(self.tiles, parts)
 
         steps = patches.runs * weights.steps_per_run
         cycles = self.tile.cycles * steps + 2 * self.pixels * vectors
         cycles = max(cycles, self.weight_bytes / _WEIGHT_BYTES_PER_CYCLE)
-        self.k = Kernel(target, self.batch * self.bands * self.tiles, self.batch * cycles)
+        self.k = Kernel(target, math.prod(self.units), self.batch * cycles)
         self.scaling = Scaling(self.k, results.with_views(views), self.source, weights.sums)
 
     def _blocks_per_band(self) -> int:
@@ -100,18 +110,25 @@ class Matmul:
         return max(_BAND_BYTES * self.blocks // total // 2, 1)
 
     def generate(self) -> Kernel:
-        k, width = self.k, self.tile.vectors * self.k.lanes
+        k = self.k
         for unit in k.each_unit():
-            item, band, tile = unravel(unit, (self.batch, self.bands, self.tiles))
-            first = tile_start(tile, self.pixels, self.tile.pixels)
-            places = [[item, *place] for place in self._places(first)]
-            inputs = [k.at(self.source, place) for place in places]
-            corrections = self._corrections(inputs)
-            for block in self._blocks_of(band):
-                for count in k.block_sizes(block, self.channels, width):
-                    sums = self._multiply(inputs, corrections, item, block, count)
-                    self._finish(sums, places, block * width, count)
+            item, part, band, tile = unravel(unit, self.units)
+            tile += part * self.units[3]
+            for exists in k.branches(self.tiles % self.units[1] == 0 or tile < self.tiles):
+                if exists:
+                    self._tile(item, band, tile)
         return k
+
+    def _tile(self, item: Int, band: Int, tile: Int) -> None:
+        k, width = self.k, self.tile.vectors * self.k.lanes
+        first = tile_start(tile, self.pixels, self.tile.pixels)
+        places = [[item, *place] for place in self._places(first)]
+        inputs = [k.at(self.source, place) for place in places]
+        corrections = self._corrections(inputs)
+        for block in self._blocks_of(band):
+            for count in k.block_sizes(block, self.channels, width):
+                sums = self._multiply(inputs, corrections, item, block, count)
+                self._finish(sums, places, block * width, count)
 
     def _blocks_of(self, band: Int) -> Iterator[Int]:
         if self.band == 1:

@@ -28,7 +28,8 @@ _WEIGHT_BYTES_PER_CYCLE = 6  # from main memory
 # Transformed weights are several times larger, and that memory has a price.
 _FREE_BYTES, _CYCLES_PER_EXTRA_BYTE = 512 * 1024, 0.8
 _BAND_BYTES = 192 * 1024
-_TILES_TO_HIDE_WEIGHTS = 24
+_CACHED_BYTES = 512 * 1024
+_LEAST_TILES, _TILES_TO_HIDE_WEIGHTS = 4, 24
 _BAND_TILES = (12, 16, 18, 24, 30, 36, 48, 60)
 
 
@@ -121,7 +122,7 @@ def lower_winograd(
     packed = schedule.weights.get(weights, form, partial(_packed, node, tiling, dot, target.lanes))
 
     tile_bytes = tiling.points * (depth * dot.data.itemsize + units * 4)
-    size = _band_size(tiling.tiles, tile_bytes, schedule.job.threads)
+    size = _band_size(tiling.tiles, tile_bytes, packed.streams.buffer.nbytes, schedule.job.threads)
     is_banded = size < tiling.tiles
     spread = _by_point((tiling.points, size, depth), dot.data, is_banded)
     products = _by_point((tiling.points, size, units), dot.sums, is_banded)
@@ -147,12 +148,13 @@ def _packed(node: NodeOf[ops.Convolution], tiling: Tiling, dot: Dot, lanes: int)
     return PackedWeights.pack_batch(values.reshape(*values.shape[:2], -1), dot, lanes)
 
 
-def _band_size(tiles: int, tile_bytes: int, threads: int) -> int:
+def _band_size(tiles: int, tile_bytes: int, weight_bytes: int, threads: int) -> int:
     """In tiles. Each band reads all the weights, so a few tiles had better stay together."""
     most = max(_BAND_BYTES // tile_bytes, _TILES_TO_HIDE_WEIGHTS)
     sizes = [size for size in _BAND_TILES if size <= most]
     if tiles <= 2 * sizes[-1] + 1:
-        return tiles
+        share = ceil_div(tiles, threads)  # as a band, its data stays with one core
+        return share if share >= _LEAST_TILES and weight_bytes <= _CACHED_BYTES else tiles
     return min(sizes, key=lambda size: ceil_div(ceil_div(tiles, size), threads) * (size + 2))
 
 

@@ -17,6 +17,7 @@ from neurun_cpu.native.arrays import array_data, new_array
 from neurun_cpu.native.pool import POOL_BYTES, Pool, pool_routines
 from neurun_cpu.native.records import Base, Border, Frame
 from neurun_cpu.native.sequence import Outcome, sequence_routines
+from neurun_cpu.native.trials import trial_routines
 from neurun_cpu.native.words import WORD, Routine, Symbol, python_api
 
 _METH_FASTCALL = 0x80
@@ -64,7 +65,7 @@ def start_runtime(cache: ByteCache) -> None:
         "array_data": array_data(),
         "new_array": new_array(),
     }
-    routines |= sequence_routines() | pool_routines(place)
+    routines |= sequence_routines() | pool_routines(place) | trial_routines()
     symbols = dict(symbol for routine in routines.values() for symbol in routine.symbols)
     code = MachineCode(object_code(module_text(routines), (), cache), ["call", "run"], symbols)
     _definitions[:] = [_MethodDef(b"run_region", x, _METH_FASTCALL, None) for x in code.addresses]
@@ -141,12 +142,13 @@ def _run_frame(pool: Symbol) -> Routine:
     for i in f.range(0, f.get(frame, Frame.COMPLAINT_COUNT)):
         f.set(f.get(bases, Base.COMPLAINTS), i, 0)
 
-    workers = f.call("borrow_workers", f.get(frame, Frame.THREADS) - 1)
+    workers = f.call("borrow_workers", f.call("begin_trial", frame))
     for keeps_gil in f.branches(f.get(frame, Frame.IS_BRIEF) > 0):
         python_thread = 0 if keeps_gil else f.call(python_api("PyEval_SaveThread"))
         outcome = f.call("run_steps", frame, workers, python_thread)
         with f.when(workers > 0):
             f.release(f.address(pool), Pool.LENT, 0)
+        f.call("end_trial", frame)
         if not keeps_gil:
             f.call(python_api("PyEval_RestoreThread"), python_thread)
         f.give(outcome)

@@ -22,6 +22,7 @@ from neurun_cpu.native.records import Command
 # waking it costs a system call.
 _CYCLES_PER_SHARE = 6_000
 _CYCLES_TO_WAKE_WORKERS = 40_000
+_CYCLES_TO_TRUST_THREADS = 1_500_000
 _CYCLES_PER_COMMAND = 30
 _SLICE_BYTES, _MOST_SLICES = 128 * 1024, 256
 
@@ -40,6 +41,7 @@ class Listing:
     private_bytes: int  # for each thread
     threads: int
     is_brief: bool
+    may_prefer_one_thread: bool
 
 
 def assemble(
@@ -57,7 +59,8 @@ def assemble(
         arguments += [memory.place(*argument) for argument in kernel.arguments]
 
     has_jumps = any(isinstance(step, Jump) for step in steps)
-    is_brief = not has_jumps and sum(map(_cycles, steps)) < _CYCLES_TO_WAKE_WORKERS
+    cycles = sum(map(_cycles, steps))
+    is_brief = not has_jumps and cycles < _CYCLES_TO_WAKE_WORKERS
     rows, first = [], 0
     for position, step in enumerate(steps):
         count, jump = len(kernels_of(step)), (0, 0, 0)
@@ -80,6 +83,7 @@ def assemble(
         memory.private.nbytes,
         threads,
         is_brief,
+        threads > 1 and not is_brief and cycles < _CYCLES_TO_TRUST_THREADS,
     )
 
 

@@ -11,7 +11,7 @@ from neurun_cpu.codegen.jit import MachineCode
 from neurun_cpu.native.arrays import READ_FLAGS
 from neurun_cpu.native.entry import entry_points
 from neurun_cpu.native.listing import Listing
-from neurun_cpu.native.records import Command, Step, Tables
+from neurun_cpu.native.records import Command, Step, Tables, Trial
 
 
 class Program:
@@ -51,7 +51,8 @@ class Program:
         private = tables.keep(aligned_empty((listing.threads * listing.private_bytes,)))
         privates = (private + i * listing.private_bytes for i in range(listing.threads))
         bases = tables.add([arena, tables.keep(words), *borders, *privates, *self._constants])
-        frame = tables.add([*self._shared_fields, bases, len(words)])
+        trial = listing.may_prefer_one_thread and tables.add([0] * len(Trial))
+        frame = tables.add([*self._shared_fields, bases, len(words), trial])
 
         def complaints() -> list[str]:
             return [listing.complaints[i] for i in np.flatnonzero(words)]

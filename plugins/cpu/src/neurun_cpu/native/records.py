@@ -52,6 +52,17 @@ class Frame(IntEnum):
     IS_BRIEF = 6  # then releasing the GIL would cost more than it gains
     BASES = 7  # the addresses that kernels' arguments count from
     COMPLAINT_COUNT = 8
+    TRIAL = 9  # 0 if threads are sure to pay, or sure not to
+
+
+class Trial(IntEnum):
+    """What a caller has found out about threads. It starts as zeros."""
+
+    RUNS = 0
+    PREFERS_ALONE = 1
+    START = 2
+    BEST_PREFERRED = 3
+    BEST_OTHER = 4
 
 
 class Base(IntEnum):

@@ -153,7 +153,7 @@ def _matmul(
     packed = schedule.weights.get(
         weights, form, lambda: PackedWeights.pack(values(), dot, target.lanes)
     )
-    return Matmul(target, patches, packed, results).generate()
+    return Matmul(target, patches, packed, results, schedule.job.threads).generate()
 
 
 def _results(node: Node, epilogue: Epilogue, ranges: Ranges | None, channels: slice) -> Results:
