@@ -19,6 +19,12 @@ def default_settings(monkeypatch):
             monkeypatch.delenv(name)
 
 
+@pytest.fixture(autouse=True)
+def many_cores(monkeypatch):
+    """So that `cpu` splits its work as a test asks, on any machine."""
+    monkeypatch.setattr("neurun_cpu.backend.usable_cores", lambda: 64)
+
+
 @pytest.fixture
 def published_models():
     folder = os.environ.get("NEURUN_TEST_MODELS")

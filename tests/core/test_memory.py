@@ -1,6 +1,7 @@
 """The memory planner."""
 
 from itertools import combinations
+from unittest.mock import patch
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -16,9 +17,10 @@ lifetimes = st.builds(
 
 
 @settings(derandomize=True, database=None, deadline=None)
-@given(st.lists(lifetimes, max_size=25))
-def test_blocks_that_are_live_together_never_overlap(blocks):
-    plan = plan_memory(dict(enumerate(blocks)))
+@given(st.lists(lifetimes, max_size=25), st.sampled_from([3, 1000]))
+def test_blocks_that_are_live_together_never_overlap(blocks, most_fitted):
+    with patch("neurun.plugin.memory._MOST_FITTED", most_fitted):
+        plan = plan_memory(dict(enumerate(blocks)))
     spans = [set(range(plan.offsets[i], plan.offsets[i] + x.nbytes)) for i, x in enumerate(blocks)]
     assert all(offset % 64 == 0 for offset in plan.offsets.values())
     assert all(max(span) < plan.nbytes for span in spans if span)
@@ -28,3 +30,9 @@ def test_blocks_that_are_live_together_never_overlap(blocks):
 
 def test_a_chain_needs_room_for_two_links():
     assert plan_memory({i: Lifetime(640, i, i + 1) for i in range(50)}).nbytes == 1280
+
+
+def test_it_finds_the_fit_that_largest_first_misses():
+    sizes = [10, 7, 7, 9]
+    chain = {i: Lifetime(64 * size, i, i + 1) for i, size in enumerate(sizes)}
+    assert plan_memory(chain).nbytes == 64 * 17

@@ -7,10 +7,11 @@ import pytest
 
 import neurun
 from neurun_cpu.codegen.targets import TARGETS
+from neurun_cpu.kernels.weights import PackedWeights
 from neurun_cpu.lowering.rules import layers
 from support.builder import SAME, VALID
 from support.guards import guarded
-from support.network import DTYPES, Network
+from support.network import DTYPES, Network, random_array
 from support.oracle import assert_close, litert
 from support.seeds import seeds
 
@@ -51,6 +52,19 @@ def test_it_gives_what_the_plain_kernel_gives(dtype, seed, monkeypatch):
     results = [guarded(np.zeros_like(array)) for array in expected]
     session.bind([guarded(array) for array in feed], results).run()
     assert_close(results, expected)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int8"])
+def test_other_shapes_share_the_packed_weights(dtype, monkeypatch):
+    monkeypatch.setenv("NEURUN_CPU_TARGET", "avx2")
+    net = Network(dtype)
+    model = net.finish(net.conv(net.data(1, 24, 24, 32, shapeSignature=[-1, -1, -1, 32]), 32))
+    session = neurun.load(model)
+    monkeypatch.setattr(PackedWeights, "pack", None)
+    monkeypatch.setattr(PackedWeights, "pack_batch", None)
+    for size in [(1, 2, 1), (2, 3, 5), (1, 70, 9)]:
+        image = guarded(random_array(net.rng, (*size, 32), dtype))
+        assert_close(session.run(image), litert(model, image), steps=1)
 
 
 @pytest.mark.parametrize("level", [-128, 127])

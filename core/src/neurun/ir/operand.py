@@ -90,7 +90,9 @@ class Operand:
         return self.info.quantization
 
     def with_shape(self, shape: Shape) -> Operand:
-        info = replace(self.info, shape=shape, dynamic=False)
+        info = self.info
+        if info.shape != shape or info.dynamic:
+            info = replace(info, shape=shape, dynamic=False)
         if math.prod(size or 1 for size in shape) * info.dtype.itemsize > MAX_TENSOR_BYTES:
             raise UnsupportedError(
                 f"tensor {info} is over the limit of {MAX_TENSOR_BYTES >> 30} GiB"

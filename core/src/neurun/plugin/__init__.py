@@ -11,7 +11,7 @@ from neurun.plugin.strides import Strides, dense_strides, merge_axes
 from neurun.plugin.table import OpFunction, TableBackend
 from neurun.plugin.tensor import HostTensor, Tensor, TensorBuilder
 from neurun.plugin.views import Strided, with_strided_ops
-from neurun.settings import Settings
+from neurun.settings import Settings, usable_cores
 
 __all__ = [
     "BackendFactory",
@@ -45,5 +45,6 @@ __all__ = [
     "hookimpl",
     "merge_axes",
     "plan_memory",
+    "usable_cores",
     "with_strided_ops",
 ]

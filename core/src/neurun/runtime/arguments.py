@@ -22,12 +22,12 @@ class Ports:
         self.positions = {**names, **aliases} if rename else {**aliases, **names}
         shown = {i: name for name, i in aliases.items() if rename}
         self.infos = tuple(replace(x, name=shown.get(i, x.name)) for i, x in enumerate(infos))
-        self._has_own_names = all(self.positions[x.name] == i for i, x in enumerate(self.infos))
-        self._names = {x.name for x in self.infos}
+        has_own_names = all(self.positions[x.name] == i for i, x in enumerate(self.infos))
+        self._names = dict.fromkeys(x.name for x in self.infos if has_own_names)
 
-    def in_order(self, positional: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
-        if not positional and self._has_own_names and named.keys() == self._names:
-            return [named[info.name] for info in self.infos]
+    def in_order(self, positional: Sequence[Any], named: Mapping[str, Any]) -> tuple[Any, ...]:
+        if named and not positional and named.keys() == self._names.keys():
+            return tuple(map(named.__getitem__, self._names))
         values = dict(enumerate(positional))
         for name, value in named.items():
             if name not in self.positions:
@@ -40,7 +40,7 @@ class Ports:
         if len(values) != len(self.infos):
             listed = ", ".join(map(str, self.infos)) or "none"
             raise InputError(f"got {len(values)} {self.kind}s; the model's are: {listed}")
-        return [values[i] for i in range(len(values))]
+        return tuple(values[i] for i in range(len(values)))
 
 
 def as_array(value: Any, info: OperandInfo) -> Array:

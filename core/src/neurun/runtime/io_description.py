@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import combinations
-from operator import is_
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,12 +45,14 @@ class IODescription:
         )
         # Arrays that the caller did not supply are replaced when the shapes change.
         self._allocated = {} if output_buffers else {x: x.buffer for x in self.outputs}
-        self._tensors = (*self.inputs, *self.outputs)
+        self._changes: set[UserTensor] = set()
+        for tensor in (*self.inputs, *self.outputs):
+            tensor.changes = self._changes
         self._prepare()
 
     def run(self) -> None:
         """Reads the input buffers as they are now, and fills the output buffers."""
-        if not all(map(is_, self._bound, [tensor.nhwc for tensor in self._tensors])):
+        if self._changes:
             self._prepare()
         for source, destination in self._copies_in:
             _copy(source, destination)
@@ -63,12 +64,12 @@ class IODescription:
             _copy(source, destination)
 
     def _deliver(self, results: Sequence[Array]) -> None:
-        for tensor, info, array in zip(self.outputs, self._binding.outputs, results, strict=True):
-            if array.shape != tensor.nhwc.shape:
-                self._expect(tensor, replace(info, shape=array.shape))
-        for tensor, array in zip(self.outputs, results, strict=True):
-            _copy(array, tensor.nhwc)
-        self._bound = [tensor.nhwc for tensor in self._tensors]
+        for i, tensor in enumerate(self.outputs):
+            if results[i].shape != tensor.nhwc.shape:
+                self._expect(tensor, replace(self._binding.outputs[i], shape=results[i].shape))
+        for i, tensor in enumerate(self.outputs):
+            _copy(results[i], tensor.nhwc)
+        self._changes.clear()
 
     def _find_binding(self) -> Binding:
         return self._binding_for([tensor.nhwc.shape for tensor in self.inputs])
@@ -94,7 +95,7 @@ class IODescription:
         self._arrays = [*(array for _, array in inputs), *(array for array, _ in outputs)]
         self._copies_in = [pair for pair in inputs if pair[0] is not pair[1]]
         self._copies_out = [pair for pair in outputs if pair[0] is not pair[1]]
-        self._bound = [tensor.nhwc for tensor in self._tensors]
+        self._changes.clear()
 
 
 def _new_array(info: OperandInfo, layout: Layout) -> Array:
@@ -111,7 +112,7 @@ def _usable(tensor: UserTensor, must_not_overlap: Sequence[UserTensor]) -> Array
 
 
 def _copy(source: Array, destination: Array) -> None:
-    if source.ndim == 4 and source.shape[3] <= 4:
+    if source.ndim == 4 and source.strides != destination.strides and source.shape[3] <= 4:
         # NumPy would loop over the few channels innermost, which is several times slower.
         for channel in range(source.shape[3]):
             destination[..., channel] = source[..., channel]

@@ -49,7 +49,7 @@ class Runner:
     def run(self, /, *inputs: Any, **named: Any) -> Outputs:
         """Runs the model on inputs given by position or by name, and returns new arrays."""
         if named:
-            inputs = tuple(self._input_ports.in_order(inputs, named))
+            inputs = self._input_ports.in_order(inputs, named)
         if self._has_state:
             return self._named(self._run_in_turn(inputs))
         latest = self._entry.latest
@@ -157,7 +157,7 @@ def _derived(
     ]
 
 
-def _buffers(ports: Ports, buffers: Buffers) -> list[Any]:
+def _buffers(ports: Ports, buffers: Buffers) -> Sequence[Any]:
     if isinstance(buffers, Mapping):
         return ports.in_order((), buffers)
     return ports.in_order(buffers if isinstance(buffers, list | tuple) else [buffers], {})

@@ -23,6 +23,9 @@ class UserTensor:
         self._expected = info
         self._layout = Layout(layout)
         self._writable = writable
+        self.changes: set[UserTensor] = (
+            set()
+        )  # it adds itself whenever `nhwc` becomes another array
         self.set_buffer(buffer)
 
     def set_buffer(self, buffer: Any) -> None:
@@ -71,6 +74,7 @@ class UserTensor:
     def _show(self, array: Array) -> None:
         self._buffer = array
         self.nhwc = self._layout.as_nhwc(array)
+        self.changes.add(self)
 
     @property
     def buffer(self) -> Array:

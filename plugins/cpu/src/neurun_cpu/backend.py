@@ -13,6 +13,7 @@ from neurun.plugin import (
     Stage,
     StageGenerator,
     StoredStage,
+    usable_cores,
 )
 from neurun_cpu.codegen.jit import COMPILER
 from neurun_cpu.codegen.targets import choose_target
@@ -34,8 +35,9 @@ class CpuBackend(StageGenerator):
     def __init__(self, context: CompileContext) -> None:
         self._context = context
         self._target = choose_target(os.environ.get("NEURUN_CPU_TARGET", "").strip())
+        self._threads = min(context.settings.threads, usable_cores())  # more would only take turns
         self._reference = ReferenceBackend()
-        self.fingerprint = f"{self._target} with {COMPILER}"
+        self.fingerprint = f"{self._threads} of {self._target} with {COMPILER}"
         start_runtime(context.cache)  # which says why, on a machine that forbids generated code
 
     def reject(self, node: Node) -> str | None:
@@ -58,8 +60,8 @@ class CpuBackend(StageGenerator):
         if not has_kernel(region.nodes[0]):
             return self._reference.generate(region)
         context, target = self._context, self._target
-        steps = lower(region, target, context.settings.threads, context.weights)
-        listing = assemble(region, steps, target, context.settings.threads, context.cache)
+        steps = lower(region, target, self._threads, context.weights)
+        listing = assemble(region, steps, target, self._threads, context.cache)
         return _NativeStage(region, Program(listing))
 
 

@@ -45,7 +45,6 @@ class Kernel(Function):
         if key not in self.arguments:
             self.arguments[key] = self._argument(len(self.arguments), view.buffer.private)
         pointer = Pointer(self, view.dtype, self.arguments[key])
-        pointer += self.band * view.advance
         for coordinate, stride in zip(coordinates, view.strides, strict=False):
             pointer += coordinate * stride
         return pointer

@@ -43,7 +43,6 @@ class View(Strides):
     buffer: Buffer
     dtype: DType
     coding: Coding | None = None  # None for real numbers
-    advance: int = 0  # how far it moves from one band to the next
 
     @staticmethod
     def dense(buffer: Buffer, dtype: DType, shape: Shape, coding: Coding | None = None) -> View:

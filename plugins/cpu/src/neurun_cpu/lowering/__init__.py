@@ -11,8 +11,8 @@ from neurun_cpu.codegen.targets import Target
 from neurun_cpu.kernels.steps import Step
 from neurun_cpu.kernels.view import Buffer, View
 from neurun_cpu.lowering import rules
-from neurun_cpu.lowering.graphs import lower_graph
 from neurun_cpu.lowering.homes import coding_of
+from neurun_cpu.lowering.items import lower_by_items
 from neurun_cpu.lowering.registry import compiled_types, has_kernel
 from neurun_cpu.lowering.schedule import Job
 
@@ -29,7 +29,7 @@ def lower(region: Region, target: Target, threads: int, weights: WeightStore) ->
         for position, x in enumerate((*region.inputs, *region.outputs))
     }
     job = Job(target, threads, weights, may_spread_nan=not has_control_flow(region))
-    lower_graph(region, borders, job)
+    lower_by_items(region, borders, job)
     return job.steps
 
 

@@ -1,6 +1,8 @@
 """Chooses whether and how a convolution goes by minimal filtering, and adds its steps."""
 
+import math
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import product
 
@@ -23,6 +25,7 @@ from neurun_cpu.lowering.schedule import Schedule
 
 _WORTH = 0.85  # of the usual kernel's time
 _MOST_POINTS = 36  # with more, float32 is too coarse
+_PLACEHOLDER_PIXELS = 1  # what a file records where any size will do
 _LEAST_CYCLES = 20_000  # a smaller layer is not worth the compiler's time
 _WEIGHT_BYTES_PER_CYCLE = 6  # from main memory
 # Transformed weights are several times larger, and that memory has a price.
@@ -39,11 +42,22 @@ def choose_tiling(schedule: Schedule, node: NodeOf[ops.Convolution]) -> Tiling |
         weights.is_quantized or schedule.job.may_spread_nan
     ):
         return None
-    shape = (node.data.shape[0], weights.shape[3], weights.shape[0])
-    for tiling in _quickest(schedule.target, sweeps, *shape, weights.is_quantized):
-        if not weights.is_quantized or _is_exact(tiling, centered(node, weights.constant)):
-            return tiling
-    return None
+    if math.prod(x.output for x in sweeps) <= _PLACEHOLDER_PIXELS:
+        return None
+    images = node.data.shape[0]
+
+    def best() -> Tiling | None:
+        shape = (images, weights.shape[3], weights.shape[0])
+        for tiling in _quickest(schedule.target, sweeps, *shape, weights.is_quantized):
+            if not weights.is_quantized or _is_exact(tiling, centered(node, weights.constant)):
+                return tiling
+        return None
+
+    # The first input shape decides for all, so that they share one packed copy.
+    first = schedule.weights.get(weights, (node.type, *(x.stride for x in sweeps)), best)
+    return first and Tiling(
+        images, replace(first.rows, sweep=sweeps[0]), replace(first.columns, sweep=sweeps[1])
+    )
 
 
 def _is_exact(tiling: Tiling, weights: Array) -> bool:
