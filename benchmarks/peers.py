@@ -1,7 +1,7 @@
 """Times neurun beside LiteRT and OpenVINO, NumPy in to NumPy out, and prints a Markdown table.
 
-    pip install ai-edge-litert openvino
-    python benchmarks/peers.py --threads 2 [--backends opencl] MODEL...
+    pip install ai-edge-litert openvino matplotlib
+    python benchmarks/peers.py [--threads 1,2] [--backends opencl] [--chart FILE] MODEL...
 
 Machines are noisy, so the runtimes take turns, and only the ratios within one run mean anything.
 """
@@ -12,29 +12,35 @@ import statistics
 import sys
 import time
 import timeit
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+from chart import draw
+from peak import peaks
 
 import neurun
 
 TURNS = 5
 TURN_SECONDS = 0.08
 
-Call = Callable[[], object]
+Call = Callable[[], Iterable[np.ndarray]]
 
 
-def litert_call(path: Path, inputs: list[np.ndarray], threads: int) -> Call:
-    from ai_edge_litert.interpreter import Interpreter
+def litert_call(path: Path, inputs: list[np.ndarray], threads: int, kernels: str = "AUTO") -> Call:
+    from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-    interpreter = Interpreter(str(path), num_threads=threads)
+    resolver = OpResolverType[kernels]
+    interpreter = Interpreter(
+        str(path), num_threads=threads, experimental_op_resolver_type=resolver
+    )
     interpreter.allocate_tensors()
     slots = [detail["index"] for detail in interpreter.get_input_details()]
     feed = list(zip(slots, inputs, strict=True))
     results = [detail["index"] for detail in interpreter.get_output_details()]
 
-    def call() -> object:
+    def call() -> Iterable[np.ndarray]:
         for slot, array in feed:
             interpreter.set_tensor(slot, array)
         interpreter.invoke()
@@ -57,10 +63,10 @@ def openvino_call(path: Path, inputs: list[np.ndarray], threads: int) -> Call:
         (tensor.data, array) for tensor, array in zip(request.input_tensors, inputs, strict=True)
     ]
 
-    def call() -> object:
+    def call() -> Iterable[np.ndarray]:
         for own, array in feed:
             np.copyto(own, array)
-        return request.infer(share_outputs=True)
+        return request.infer(share_outputs=True).values()
 
     return call
 
@@ -83,35 +89,77 @@ def milliseconds(calls: list[Call]) -> list[float]:
     return [1e3 * statistics.median(medians) for medians in turns]
 
 
-def compare(path: Path, backends: str, threads: int) -> float:
-    start = time.perf_counter()
+def is_right(call: Call, path: Path, inputs: list[np.ndarray]) -> bool:
+    """Whether each output is within twice the distance between LiteRT's own kernel sets."""
+    sets = []
+    for kernels in ("AUTO", "BUILTIN_WITHOUT_DEFAULT_DELEGATES", "BUILTIN_REF"):
+        with contextlib.suppress(RuntimeError):
+            sets.append(litert_call(path, inputs, 1, kernels)())
+    for result, *answers in zip(call(), *sets, strict=True):
+        step = result.dtype.itemsize < 4
+        result, *answers = (x.ravel().astype(float) for x in (result, *answers))
+        spread = max(np.linalg.norm(a - b) for a in answers for b in answers)
+        allowed = 2 * spread + 1e-4 * np.linalg.norm(answers[0]) + 1e-6
+        errors = [result - answer for answer in answers]
+        if not any(np.linalg.norm(x) <= allowed or np.abs(x).max() <= step for x in errors):
+            return False
+    return True
+
+
+class Row(NamedTuple):
+    ours: float
+    litert: float
+    openvino: str  # in brackets if its answer is wrong, and then it does not count
+    ratio: float
+    share: float  # of the peak
+
+
+def compare(path: Path, backends: str, threads: int, peak: dict[str, float]) -> Row:
     session = neurun.load(path, backends=backends, threads=threads)
-    loading = time.perf_counter() - start
     rng = np.random.default_rng(0)
     inputs = [random_input(info, rng) for info in session.inputs]
-    peers = [litert_call(path, inputs, threads)]
+    calls, counts = [lambda: session.run(*inputs), litert_call(path, inputs, threads)], False
     with contextlib.suppress(RuntimeError):  # it reads only part of the format
         openvino = openvino_call(path, inputs, threads)
-        openvino()
-        peers.append(openvino)
-    times = milliseconds([lambda: session.run(*inputs), session.bind(inputs).run, *peers])
-    ratio = min(times[2:]) / times[0]
-    columns = [*(f"{t:.3g}" for t in times), "-"][:4]
-    cells = [path.stem, f"{loading:.2f}", *columns, f"{ratio:.2f}"]
-    print(f"| {' | '.join(cells)} |", flush=True)
-    return ratio
+        counts = is_right(openvino, path, inputs)
+        calls.append(openvino)
+    ours, litert, *other = milliseconds(calls)
+    shown = "-" if not other else f"{other[0]:.3g}" if counts else f"({other[0]:.3g})"
+    least = sum(x.multiply_adds / peak.get(x.type, peak["float32"]) for x in session.placements)
+    return Row(
+        ours, litert, shown, min([litert, *other * counts]) / ours, 1e3 * least / threads / ours
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("models", nargs="+", type=Path)
-    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--threads", default="1,2", help="the times shown are for the first")
     parser.add_argument("--backends", default="cpu")
+    parser.add_argument("--chart", type=Path, help="a picture to write, such as speed.svg")
     arguments = parser.parse_args()
-    print("| model | load (s) | `run` (ms) | `bind` (ms) | LiteRT (ms) | OpenVINO (ms) | ratio |")
-    print("|---|--:|--:|--:|--:|--:|--:|")
-    ratios = [compare(path, arguments.backends, arguments.threads) for path in arguments.models]
-    print(f"\nGeometric mean of the ratios: {statistics.geometric_mean(ratios):.2f}")
+    peak, ratios = peaks(), {int(threads): [] for threads in arguments.threads.split(",")}
+    print("Peak of one core, in GMAC/s:", ", ".join(f"{k} {v / 1e9:.0f}" for k, v in peak.items()))
+    print("\n| model | neurun (ms) | LiteRT (ms) | OpenVINO (ms) | share of peak |", end="")
+    print(
+        "".join(f" ratio on {n} |" for n in ratios), "|---|" + "--:|" * (4 + len(ratios)), sep="\n"
+    )
+    for path in arguments.models:
+        rows = [compare(path, arguments.backends, threads, peak) for threads in ratios]
+        cells = [
+            f"{rows[0].ours:.3g}",
+            f"{rows[0].litert:.3g}",
+            rows[0].openvino,
+            f"{rows[0].share:.0%}",
+        ]
+        for row, column in zip(rows, ratios.values(), strict=True):
+            column.append(row.ratio)
+            cells.append(f"{row.ratio:.2f}")
+        print(f"| {path.stem} | {' | '.join(cells)} |", flush=True)
+    means = "".join(f" **{statistics.geometric_mean(x):.2f}** |" for x in ratios.values())
+    print(f"| **geometric mean** | | | | |{means}")
+    if arguments.chart:
+        draw([path.stem for path in arguments.models], ratios, arguments.chart)
 
 
 if __name__ == "__main__":

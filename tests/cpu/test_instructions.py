@@ -44,6 +44,8 @@ def test_instructions(name, triple, dtype, pattern, monkeypatch):
     kernels = [kernel for step in lower(regions[0], target, 1, WeightStore()) for kernel in step]
     module = llvm.parse_assembly(module_text({f"k{i}": k for i, k in enumerate(kernels)}))
     module.verify()
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
     assembly = target_machine(target.features, triple).emit_assembly(module)
     assert len(re.findall(pattern, assembly)) >= 8
     assert "vpmaddubsw" not in assembly

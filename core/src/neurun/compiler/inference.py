@@ -25,7 +25,9 @@ class Specialized(NamedTuple):
 
 
 def specialize(graph: Graph, input_shapes: Sequence[Shape]) -> Specialized:
-    inputs = tuple(x.with_shape(s) for x, s in zip(graph.inputs, input_shapes, strict=True))
+    inputs = tuple(
+        _reused(x, x.with_shape(s)) for x, s in zip(graph.inputs, input_shapes, strict=True)
+    )
     new = dict(zip(graph.inputs, inputs, strict=True))
     waiting: set[Operand] = set()  # for their shapes
     now: list[Node] = []
@@ -55,6 +57,11 @@ def specialize(graph: Graph, input_shapes: Sequence[Shape]) -> Specialized:
     return Specialized(Graph(inputs, rest.inputs, tuple(now)), rest)
 
 
+def _reused(old: Operand, new: Operand) -> Operand:
+    """What keeps its shape stays the same object, which halves a stored program."""
+    return old if old.info is new.info and not old.is_constant else new
+
+
 def _expansion(node: Node) -> Graph | None:
     try:
         return node.op.expand(node)
@@ -69,7 +76,8 @@ def _derived(node: Node) -> tuple[Node, Sequence[Operand]]:
     if isinstance(node.op, ops.Branch):
         node = _derived_branch(node, node.op)
         return node, node.outputs
-    node = node.with_derived_shapes()
+    outputs = tuple(map(_reused, node.outputs, node.with_derived_shapes().outputs))
+    node = node if outputs == node.outputs else replace(node, outputs=outputs)
     values = folded(node)
     return (node, node.outputs) if values is None else (computed(node), values)
 

@@ -22,6 +22,7 @@ class Placement:
     reason: str = ""  # the setting that put it there, or why nothing is left of it
     rejections: Mapping[str, str] = field(default_factory=dict)  # by each earlier backend
     multiply_adds: int = 0  # in one run of it; 0 if only a run can tell
+    type: str = ""  # of its data, such as "qint8", if it has multiply-adds
 
     @staticmethod
     def of_nop(node: Node, op: ops.NOP) -> "Placement":
@@ -47,7 +48,8 @@ def _place(node: Node, settings: Settings, generators: Mapping[str, StageGenerat
             if rejection is None:
                 method = generators[name].method(node)
                 work = 0 if node.is_dynamic or name == CORE else node.op.multiply_adds(node)
-                return Placement(node.index, node.op.name, name, method, setting, rejections, work)
+                how = name, method, setting, rejections, work, node.type if work else ""
+                return Placement(node.index, node.op.name, *how)
         rejections[name] = rejection
     reasons = "; ".join(f"{name}: {reason}" for name, reason in rejections.items())
     way_out = f"Change {setting}" if setting else "Add a backend that does to NEURUN_BACKENDS"

@@ -116,7 +116,8 @@ class NodeOf(Generic[OpT_co]):
 
     def renamed(self, new: Mapping[Operand, Operand]) -> NodeOf[OpT_co]:
         """Reading other operands in place of the keys."""
-        return replace(self, inputs=tuple(new.get(x, x) for x in self.inputs))
+        inputs = tuple(new.get(x, x) for x in self.inputs)
+        return self if inputs == self.inputs else replace(self, inputs=inputs)
 
     def optional_input(self, position: int) -> Operand | None:
         present = position < len(self.inputs) and self.inputs[position] is not ABSENT

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -71,9 +72,7 @@ class Operand:
     @property
     def type(self) -> str:
         """NumPy's name for the dtype, after a "q" if it is quantised; or "string"."""
-        if self.dtype == STRING:
-            return "string"
-        return f"q{self.dtype}" if self.is_quantized else str(self.dtype)
+        return _type_name(self.dtype, self.is_quantized)
 
     @property
     def constant(self) -> Array:
@@ -114,6 +113,11 @@ class Operand:
 
     def __str__(self) -> str:
         return str(self.info)
+
+
+@cache  # as NumPy is slow to name a dtype
+def _type_name(dtype: np.dtype[Any], is_quantized: bool) -> str:
+    return "string" if dtype == STRING else "q" * is_quantized + str(dtype)
 
 
 class _Absent(Operand):

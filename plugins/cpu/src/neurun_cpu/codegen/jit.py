@@ -20,8 +20,8 @@ def module_text(functions: Mapping[str, Function]) -> str:
 
 
 def target_machine(features: Sequence[str], triple: str | None = None) -> Any:
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
     target = llvm.Target.from_triple(triple or llvm.get_process_triple())
     enabled = ",".join(f"+{feature}" for feature in features)
     return target.create_target_machine(features=enabled, opt=2, jit=True)
