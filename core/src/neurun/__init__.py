@@ -16,6 +16,7 @@ from neurun.errors import (
     SettingError,
     UnsupportedError,
 )
+from neurun.frontend import read_model
 from neurun.ir import Layout, OperandInfo, Quantization
 from neurun.plugin.cache import CacheFolder
 from neurun.plugin.status import BackendStatus, KernelStatus, installed_backends, installed_kernels
@@ -47,4 +48,5 @@ __all__ = [
     "installed_backends",
     "installed_kernels",
     "load",
+    "read_model",
 ]

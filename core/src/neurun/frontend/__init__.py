@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from neurun.errors import ModelError, located
+from neurun.frontend.extra_outputs import with_extra_outputs
 from neurun.frontend.model_file import ModelFile, identify
 from neurun.frontend.nnpackage.config import read_config
 from neurun.frontend.nnpackage.files import Archive, Files, Folder
@@ -27,8 +28,13 @@ class Contents:
     config: Mapping[str, str] = field(default_factory=dict)  # settings that come with it
     wiring: Wiring | None = None  # if there are several files
     graph: Graph | None = None  # in place of files
+    extra_outputs: tuple[str | int, ...] = ()
 
     def parse(self) -> Model:
+        model = self._whole()
+        return with_extra_outputs(model, self.extra_outputs) if self.extra_outputs else model
+
+    def _whole(self) -> Model:
         if self.graph:
             return Model(self.graph)
         models = [file.parse() for file in self.files]
@@ -36,6 +42,11 @@ class Contents:
             return models[0]
         with located(self.label):
             return Model(join([model.main for model in models], self.wiring))
+
+
+def read_model(source: Source) -> Model:
+    """The graphs as the file has them, without compiling. The shapes are those that it records."""
+    return read_source(source).parse()
 
 
 def read_source(source: Source) -> Contents:

@@ -85,7 +85,7 @@ class GraphBuilder:
         index = len(self._nodes)
         names = [f"{op.name}_{index}" + f":{i}" * (i > 0) for i in range(len(like))]
         outputs = (
-            Operand(replace(x.info, name=name, variable=False, open_axes=()))
+            Operand(replace(x.info, name=name, variable=False, open_axes=(), index=None))
             for x, name in zip(like, names, strict=True)
         )
         node = Node(op, tuple(map(self._operand, inputs)), tuple(outputs), index)

@@ -139,6 +139,11 @@ class Graph:
     outputs: tuple[Operand, ...]
     nodes: tuple[Node, ...]
 
+    def operands(self) -> list[Operand]:
+        """Each once, in the order of first use."""
+        used = (x for node in self.nodes for x in (*node.inputs, *node.outputs))
+        return [x for x in dict.fromkeys([*self.inputs, *used, *self.outputs]) if x is not ABSENT]
+
     def readers(self) -> dict[Operand, list[Node]]:
         """The nodes that read each operand, once for each input that it feeds."""
         readers = defaultdict(list)
@@ -172,3 +177,5 @@ class Model:
 
     main: Graph
     signatures: Mapping[str, Signature] = field(default_factory=dict)
+    metadata: Mapping[str, Array] = field(default_factory=dict)  # the file's named bytes
+    description: str = ""

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from neurun.errors import ModelError, UnsupportedError
 from neurun.ir.quantization import Quantization
@@ -32,6 +32,7 @@ class OperandInfo:
     dynamic: bool = False  # only a run decides the shape, and `shape` is a placeholder
     variable: bool = False  # keeps its value from run to run
     open_rank: bool = False  # the file records a scalar, which may be only a placeholder
+    index: int | None = field(default=None, compare=False)  # among its graph's tensors in the file
 
     @property
     def size(self) -> int:
@@ -41,6 +42,16 @@ class OperandInfo:
     @property
     def nbytes(self) -> int:
         return self.size * self.dtype.itemsize
+
+    def quantize(self, reals: ArrayLike) -> Array:
+        """Real numbers as this tensor stores them. If it is not quantised, they are only cast."""
+        if self.quantization:
+            return self.quantization.quantize(reals, self.dtype)
+        return np.asarray(reals, self.dtype)
+
+    def dequantize(self, values: ArrayLike) -> Array:
+        """The real numbers that values of this tensor stand for."""
+        return self.quantization.dequantize(values) if self.quantization else np.asarray(values)
 
     def __str__(self) -> str:
         return f"{self.name!r} ({self.dtype} {list(self.shape)})"

@@ -101,7 +101,7 @@ def _advice(array: Array, info: OperandInfo) -> str:
         return (
             f"it is quantised: pass round(real / {quantization.scale:.9g}) + "
             f"{quantization.zero_point} as {info.dtype}, which "
-            f"session.inputs[i].quantization.quantize(real, '{info.dtype}') computes"
+            "session.inputs[i].quantize(real) computes"
         )
     if array.dtype.kind not in "iubfc":
         return "pass an array of numbers"

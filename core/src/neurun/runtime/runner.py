@@ -134,11 +134,31 @@ class Runner:
         """
         return explain(self._latest)
 
+    def __repr__(self) -> str:
+        return self._described("signature")
+
+    def _described(self, title: str, *notes: str) -> str:
+        lines = [
+            f"{kind} {_in_words(info)}"
+            for kind, infos in [("input ", self.inputs), ("output", self.outputs)]
+            for info in infos
+        ]
+        state = ["keeps state from run to run"] * self._has_state
+        return "<" + "\n  ".join([title, *lines, *state, *notes]) + ">"
+
     @property
     def _latest(self) -> Executable:
         if self._entry.latest is None:
             raise InputError("the file leaves the input's size open; run the model once first")
         return self._entry.latest
+
+
+def _in_words(info: OperandInfo) -> str:
+    parts = [str(info), repr(info.quantization) if info.quantization else ""]
+    parts.append(
+        "dynamic" if info.dynamic else f"open axes {list(info.open_axes)}" * bool(info.open_axes)
+    )
+    return ", ".join(filter(None, parts))
 
 
 def _derived(

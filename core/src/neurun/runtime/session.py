@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from operator import index
 from typing import Any
 
 from neurun.errors import SettingError, choices
@@ -38,6 +40,12 @@ class Session(Runner):
     def clone(self) -> Session:
         """Another session with fresh state of its own, which shares the code and the weights."""
         return Session(self._program)
+
+    def __repr__(self) -> str:
+        backends, threads = ",".join(self.settings.backends), self.settings.threads
+        title = f"Session of {self._program.contents.label} on {backends}, threads={threads}"
+        lines = [f"signatures {list(self.signatures)}"] if self.signatures else []
+        return self._described(title, *lines)
 
     def __reduce__(self) -> tuple[Any, ...]:
         self._state.queue.catch_up()
@@ -81,16 +89,26 @@ def load(
     backends: str | Sequence[str] | None = None,
     threads: int | None = None,
     kernels: Mapping[str, Callable[..., Any] | KernelBuilder] | None = None,
+    extra_outputs: str | Iterable[str | int] = (),
 ) -> Session:
     """Compiles a .tflite or .circle model, or an nnpackage, given as a path or as bytes.
 
     It also takes a graph from `neurun.ir.GraphBuilder`.
 
     `backends` and `threads` override NEURUN_BACKENDS and NEURUN_NUM_THREADS. `kernels` supplies
-    custom ops by id, and wins over installed plugins.
+    custom ops by id, and wins over installed plugins. `extra_outputs` are tensors of the main
+    graph, by name or by index, that a run returns after the model's own outputs.
     """
     if not isinstance(kernels, Mapping | None):
         raise SettingError("kernels must be a mapping from custom op ids to functions")
-    contents = read_source(model)
+    contents = replace(read_source(model), extra_outputs=_tensor_keys(extra_outputs))
     settings = Settings.read(backends, threads, contents.config)
     return Session(Program(contents, settings, KernelRegistry(kernels)))
+
+
+def _tensor_keys(keys: str | Iterable[str | int]) -> tuple[str | int, ...]:
+    try:
+        listed = [keys] if isinstance(keys, str) else keys
+        return tuple(str(key) if isinstance(key, str) else index(key) for key in listed)
+    except TypeError:
+        raise SettingError(f"extra_outputs is {keys!r}; give tensors' names or indices") from None

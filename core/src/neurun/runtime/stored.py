@@ -51,7 +51,8 @@ class Shelf:
         fingerprints = [generator.fingerprint for generator in compiler.generators.values()]
         # Nothing tells when a caller's own kernel, and so its shapes or its expansion, has changed.
         if self._files and not (kernels or compiler.chooser or None in fingerprints):
-            model = [blake3(data).hexdigest() for data in self._files], contents.wiring
+            digests = [blake3(data).hexdigest() for data in self._files]
+            model = digests, contents.wiring, contents.extra_outputs
             code = [source_stamp(__name__), *(plugin.stamp for plugin in plugins.all)]
             versions = sys.version, np.__version__
             self._key = repr((model, compiler.settings, fingerprints, code, versions))

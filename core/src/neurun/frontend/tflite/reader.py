@@ -1,6 +1,7 @@
 """The file's subgraphs and signatures, as a Model."""
 
 import struct
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -10,8 +11,9 @@ from flatbuffers.number_types import Int32Flags
 from neurun.errors import ModelError, UnsupportedError, located
 from neurun.frontend.tflite.options import Context, read_op
 from neurun.frontend.tflite.schema import builtin_codes, enum_name, item, numbers, text
+from neurun.frontend.tflite.storage import buffer_bytes
 from neurun.frontend.tflite.tensors import read_intermediate, read_operand
-from neurun.ir import ABSENT, Graph, Model, Node, Op, Operand, Signature, ops
+from neurun.ir import ABSENT, Array, Graph, Model, Node, Op, Operand, Signature, ops
 
 MAX_NESTING = 32
 _CASE, _CASE_CODE, _CASE_OPTIONS = "STABLEHLO_CASE", 209, 23  # newer than the bindings
@@ -34,7 +36,8 @@ class Reader:
                     raise ModelError("it has no graph")
                 tables = map(self.root.SignatureDefs, range(self.root.SignatureDefsLength()))
                 main = self.graph(0)
-                return Model(main, {text(t.SignatureKey()): self._signature(t) for t in tables})
+                signatures = {text(t.SignatureKey()): self._signature(t) for t in tables}
+                return Model(main, signatures, self._metadata(), text(self.root.Description()))
         except (struct.error, IndexError, TypeError, ValueError, OverflowError) as error:
             # This is how the bindings react to an offset that points outside the data.
             raise ModelError(f"{self.label} is truncated or damaged; download it again") from error
@@ -62,7 +65,8 @@ class Reader:
         def operand(index: int) -> Operand:
             found = self.read_operand(subgraph, item(subgraph, "Tensors", index))
             # Only its use tells an empty constant from a tensor that other inputs would fill.
-            return Operand(found.info) if found.info.size == 0 and index in written() else found
+            is_filled = found.info.size == 0 and index in written()
+            return Operand(replace(found.info, index=index), None if is_filled else found.value)
 
         nodes = []
         for index, operator in enumerate(operators):
@@ -111,6 +115,14 @@ class Reader:
         if (start := operator.LargeCustomOptionsOffset()) > 1:
             return self.data[start : start + operator.LargeCustomOptionsSize()]
         return bytes(operator.CustomOptionsAsNumpy()) if operator.CustomOptionsLength() else b""
+
+    def _metadata(self) -> dict[str, Array]:
+        entries = map(self.root.Metadata, range(self.root.MetadataLength()))
+        return {  # tools that strip buffers leave entries that point nowhere
+            text(entry.Name()): buffer_bytes(self.data, self.root.Buffers(entry.Buffer()))
+            for entry in entries
+            if entry.Buffer() < self.root.BuffersLength()
+        }
 
     def _signature(self, table: Any) -> Signature:
         subgraph = item(self.root, "Subgraphs", table.SubgraphIndex())
