@@ -1,18 +1,28 @@
 """The entry point of the `neurun` command."""
 
+from importlib import import_module
+from pkgutil import iter_modules
 from typing import Any
 
 import click
 
 import neurun
-from neurun_cli.commands.backends import backends
-from neurun_cli.commands.cache import cache
-from neurun_cli.commands.demo import demo
-from neurun_cli.commands.new_plugin import new_plugin
-from neurun_cli.commands.run import run
+from neurun_cli import commands
 
 
 class _Group(click.Group):
+    """Each module of `commands` has a command of its own name, and is imported only for that."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [module.name.replace("_", "-") for module in iter_modules(commands.__path__)]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        name = cmd_name.replace("-", "_")
+        command: click.Command = getattr(import_module(f"{commands.__name__}.{name}"), name)
+        return command
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -22,7 +32,6 @@ class _Group(click.Group):
 
 @click.group(
     cls=_Group,
-    commands=[backends, cache, demo, new_plugin, run],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="neurun")
