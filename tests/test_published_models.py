@@ -7,9 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from ai_edge_litert import interpreter as litert
 from click.testing import CliRunner
 
 import neurun
+from neurun.interpreter import Interpreter
 from neurun_cli.main import main
 from support.network import random_array
 from support.oracle import assert_close, assert_like_litert, litert_runs
@@ -63,6 +65,36 @@ def test_answers(path):
             spread = max((distance(*pair) for pair in combinations(expected, 2)), default=0)
             floor = 1e-4 * np.linalg.norm(expected[0]) if found.dtype.kind == "f" else 0
             assert min(distance(found, x) for x in expected) <= max(2 * spread, floor), info
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("path", MODELS, ids=lambda path: path.stem)
+def test_the_interpreter(path):
+    """It has LiteRT's details, and the answers of a session, which `test_answers` checks."""
+    ours, session = Interpreter(path), neurun.load(path)
+    kernels = litert.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+    theirs = litert.Interpreter(str(path), experimental_op_resolver_type=kernels)
+    try:
+        theirs.allocate_tensors()
+    except RuntimeError:  # only its delegate has some ops
+        theirs = litert.Interpreter(str(path))
+        theirs.allocate_tensors()
+    ours.allocate_tensors()
+    feed = [random_input(np.random.default_rng(0), info, path.stem) for info in session.inputs]
+    for interpreter in (ours, theirs):
+        for details, array in zip(interpreter.get_input_details(), feed, strict=True):
+            interpreter.set_tensor(details["index"], array)
+        interpreter.invoke()
+    results = [np.asarray(ours.get_tensor(x["index"])) for x in ours.get_output_details()]
+    assert_close(results, session.run(*feed))
+    for method in ("get_input_details", "get_output_details", "get_signature_list"):
+        assert repr(getattr(ours, method)()) == repr(getattr(theirs, method)())
+    expected = {details["index"]: details for details in theirs.get_tensor_details()}
+    for details in ours.get_tensor_details():
+        other = expected[details["index"]]
+        if other["name"] == "Densify_output":  # its kernel overwrites the file's name
+            other["name"] = details["name"]
+        np.testing.assert_equal(details, other, details["name"])
 
 
 def test_a_count_in_the_data_decides_the_shapes(published_models):

@@ -19,6 +19,7 @@ from neurun.ir import STRING, Array, Graph, Node, Op, Operand, OperandInfo, ops
 class Variable:
     info: OperandInfo
     initial: Callable[[], Array]
+    is_tensor: bool  # of a graph, as opposed to a resource or an op's hidden state
     is_open: bool = False  # the file leaves its shape open, so runs may change that
 
 
@@ -45,7 +46,7 @@ class Variables:
 
     def get(self, key: Hashable, like: Operand, initial: Callable[[], Array]) -> Variable:
         if key not in self.by_key:
-            self.by_key[key] = Variable(replace(like.info, variable=False), initial)
+            self.by_key[key] = Variable(replace(like.info, variable=False), initial, key is like)
         variable = self.by_key[key]
         if variable.info.dtype != like.dtype:
             raise ModelError(f"tensors {variable.info} and {like} share a variable, but no type")

@@ -1,9 +1,13 @@
 """The bytes of one model, and which format they are in."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from neurun.errors import ModelError
 from neurun.ir import Model
+
+if TYPE_CHECKING:
+    from neurun.frontend.tflite.reader import Reader
 
 _FORMATS = {b"TFL3": "tflite", b"CIR0": "circle"}
 _LOOKALIKES = {
@@ -21,12 +25,15 @@ class ModelFile:
     data: bytes
 
     def parse(self) -> Model:
+        return self.reader().model()
+
+    def reader(self) -> "Reader":
         format = identify(self.data[:256], self.label)
         # The readers' bindings are slow to import.
         from neurun.frontend.circle.reader import CircleReader
         from neurun.frontend.tflite.reader import Reader
 
-        return (CircleReader if format == "circle" else Reader)(self.data, self.label).model()
+        return (CircleReader if format == "circle" else Reader)(self.data, self.label)
 
 
 def identify(head: bytes, label: str) -> str:

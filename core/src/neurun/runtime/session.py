@@ -21,10 +21,10 @@ from neurun.settings import Settings
 class Session(Runner):
     """A compiled model and its state. It runs the main graph, and `signatures` has the others."""
 
-    def __init__(self, program: Program, values: Sequence[Array] | None = None) -> None:
+    def __init__(self, program: Program, state: State | None = None) -> None:
         self._program = program
         self.settings = program.settings
-        state = State(program.initial_state() if values is None else tuple(values))
+        state = state or State(program.initial_state())
         model = program.model
         signatures = (s for s in model.signatures.values() if s.graph is model.main)
         main = next(signatures, Signature(model.main, {}, {}))
@@ -50,7 +50,11 @@ class Session(Runner):
     def __reduce__(self) -> tuple[Any, ...]:
         self._state.queue.catch_up()
         with self._state.turn:
-            return Session, (self._program, self._state.values)
+            return _restored, (self._program, self._state.values)
+
+
+def _restored(program: Program, values: tuple[Array, ...]) -> Session:
+    return Session(program, State(values))
 
 
 class _Signatures(Mapping[str, Runner]):

@@ -1,8 +1,10 @@
 """The file's subgraphs and signatures, as a Model."""
 
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import tflite
@@ -28,19 +30,28 @@ class Reader:
         self._graphs: dict[int, Graph] = {}
         self._open: list[int] = []  # the subgraphs that are being read, outermost first
 
-    def model(self) -> Model:
+    @cached_property
+    def root(self) -> Any:
+        return tflite.Model.GetRootAs(self.data)
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Any fault in the file becomes an error that names it."""
         try:
             with located(self.label):
-                self.root = tflite.Model.GetRootAs(self.data)
-                if not self.root.SubgraphsLength():
-                    raise ModelError("it has no graph")
-                tables = map(self.root.SignatureDefs, range(self.root.SignatureDefsLength()))
-                main = self.graph(0)
-                signatures = {text(t.SignatureKey()): self._signature(t) for t in tables}
-                return Model(main, signatures, self._metadata(), text(self.root.Description()))
+                yield
         except (struct.error, IndexError, TypeError, ValueError, OverflowError) as error:
             # This is how the bindings react to an offset that points outside the data.
             raise ModelError(f"{self.label} is truncated or damaged; download it again") from error
+
+    def model(self) -> Model:
+        with self.reading():
+            if not self.root.SubgraphsLength():
+                raise ModelError("it has no graph")
+            tables = map(self.root.SignatureDefs, range(self.root.SignatureDefsLength()))
+            main = self.graph(0)
+            signatures = {text(t.SignatureKey()): self._signature(t) for t in tables}
+            return Model(main, signatures, self._metadata(), text(self.root.Description()))
 
     def graph(self, index: int) -> Graph:
         if index in self._open:

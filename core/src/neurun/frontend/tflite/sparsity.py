@@ -56,13 +56,17 @@ def _compressed(level: Any, parents: int, size: int, info: OperandInfo) -> tuple
     """How many indices each entry of the level above has, and all of them."""
     if level.Format() != tflite.DimensionType.SPARSE_CSR:
         raise UnsupportedError(f"sparse tensor {info} has the unknown format {level.Format()}")
-    segments, indices = (_vector(level, field) for field in ("ArraySegments", "ArrayIndices"))
+    segments, indices = index_vectors(level)
     counts = np.diff(segments)
     if segments.size != parents + 1 or (counts < 0).any() or counts.sum() != indices.size:
         raise _damaged(info, "its segments do not cover its indices")
     if ((indices < 0) | (indices >= size)).any():
         raise _damaged(info, f"an index is outside an axis of {size}")
     return counts, indices
+
+
+def index_vectors(level: Any) -> tuple[Array, Array]:
+    return _vector(level, "ArraySegments"), _vector(level, "ArrayIndices")
 
 
 def _vector(level: Any, field: str) -> Array:
