@@ -1,36 +1,56 @@
-"""A model's output, for people."""
+"""A model's outputs, for people."""
 
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 
-import numpy as np
-
-from neurun import OperandInfo
-from neurun.ir import STRING, Array
-from neurun_cli.files.labels import Labels
-
-_MAX_ROWS = 16  # of a batch
+from neurun_cli.results.detections import Detection
+from neurun_cli.results.summary import MAX_ROWS, Score, ScoreOverTime, Summary
+from neurun_cli.terminal import plain
 
 
-def describe_output(info: OperandInfo, array: Array, labels: Labels | None, top: int) -> str:
-    """The best classes if it looks like scores, and otherwise its range. Values are dequantised."""
-    title = f"output {replace(info, shape=array.shape)}"
-    if array.size == 0 or array.dtype.kind == "c":
-        return title
-    if array.dtype == STRING:  # as Python spells them, so that none can steer the terminal
-        texts = (repr(item.decode(errors="replace")) for item in array.flat[:_MAX_ROWS])
-        return f"{title}: {', '.join(texts)}{', ...' * (array.size > _MAX_ROWS)}"
-    values = info.quantization.dequantize(array) if info.quantization else array.astype(np.float64)
-    rows: Array = values.reshape(-1, values.shape[-1] if values.ndim else 1)
-    if len(rows) > (_MAX_ROWS if labels or values.ndim == 2 else 1):
-        with np.errstate(all="ignore"):
-            return (
-                f"{title}: from {values.min():.6g} to {values.max():.6g}, mean {values.mean():.6g}"
-            )
-    lines = [title]
-    for number, scores in enumerate(rows):
-        if len(rows) > 1:
-            lines.append(f" row {number}")
-        for index in np.argsort(-scores, kind="stable")[:top].tolist():
-            name = labels.get(index, "") if labels else ""
-            lines.append(f"  {scores[index]:10.4g}  [{index}] {name}".rstrip())
-    return "\n".join(lines)
+def describe_output(summary: Summary) -> str:
+    return "\n".join(map(plain, _output_lines(summary)))
+
+
+def describe_detections(detections: Sequence[Detection], min_score: float) -> str:
+    count = f"{len(detections)} object{'s' * (len(detections) != 1)}"
+    lines = [f"{count} with a score of at least {min_score:g}, which --min-score sets"]
+    for found in detections:
+        corners = f"({found.left:.4g}, {found.top:.4g}) to ({found.right:.4g}, {found.bottom:.4g})"
+        lines.append(f"  {found.score:10.4g}  {_named(found)}  from {corners}")
+    return "\n".join(map(plain, lines))
+
+
+def _output_lines(summary: Summary) -> Iterator[str]:
+    title = f"output {summary.name!r} ({summary.dtype} {list(summary.shape)})"
+    if summary.top:
+        over_time = isinstance(summary.top[0][0], ScoreOverTime)
+        yield title + ": mean over time" * over_time
+        for number, row in enumerate(summary.top):
+            if len(summary.top) > 1:
+                yield f" row {number}"
+            yield from map(_score_line, row)
+    elif summary.areas:
+        yield f"{title}: share of the pixels"
+        yield from (f"  {area.score:10.1%}  {_named(area)}" for area in summary.areas)
+    elif summary.mean is not None:
+        yield f"{title}: from {summary.min:.6g} to {summary.max:.6g}, mean {summary.mean:.6g}"
+    elif summary.values is not None:
+        texts = (repr(item.decode(errors="replace")) for item in summary.values.flat[:MAX_ROWS])
+        yield f"{title}: {', '.join(texts)}{', ...' * (summary.values.size > MAX_ROWS)}"
+    else:
+        yield title
+    if summary.timeline:
+        yield " the best class at each time"
+        for stretch in summary.timeline:
+            yield f"{_score_line(stretch)}  from {stretch.start:.2f} to {stretch.end:.2f} s"
+
+
+def _score_line(score: Score) -> str:
+    line = f"  {score.score:10.4g}  {_named(score)}"
+    if isinstance(score, ScoreOverTime):
+        return f"{line}  (peak {score.peak:.4g} at {score.peak_at:.2f} s)"
+    return line
+
+
+def _named(entry: Score | Detection) -> str:
+    return f"[{entry.index}] {entry.label or ''}".rstrip()

@@ -1,17 +1,25 @@
 """`neurun backends`"""
 
+from dataclasses import asdict
 from itertools import groupby
 
 import click
 
 import neurun
+from neurun_cli import options
+from neurun_cli.terminal import print_json, print_table
 
 
 @click.command()
-def backends() -> None:
+@options.as_json
+def backends(as_json: bool) -> None:
     """List the installed backends and custom ops, their packages, and why any is unusable."""
-    _list_backends()
     kernels = neurun.installed_kernels()
+    if as_json:
+        statuses = list(map(asdict, neurun.installed_backends()))
+        print_json({"backends": statuses, "custom_ops": list(map(asdict, kernels))})
+        return
+    _list_backends()
     for package, group in groupby(kernels, lambda kernel: kernel.package):
         ids = ", ".join(kernel.id for kernel in group)
         click.echo(f"\ncustom ops from {package}:")
@@ -25,10 +33,8 @@ def _list_backends() -> None:
     if not statuses:
         click.echo("No backend is installed; add one with `pip install neurun-cpu`.")
         return
-    rows = [("backend", "package", "status")]
+    rows = []
     for s in statuses:
         ready = f"ready on {s.device}" if s.device else "ready"
         rows.append((s.name, s.package, f"unusable: {s.problem}" if s.problem else ready))
-    name_width, package_width = (max(len(row[i]) for row in rows) for i in range(2))
-    for name, package, status in rows:
-        click.echo(f"{name:{name_width}}  {package:{package_width}}  {status}")
+    print_table(("backend", "package", "status"), rows)

@@ -3,6 +3,7 @@
 The numbers of the slots are the positions of the fields in metadata_schema.fbs.
 """
 
+import json
 import mmap
 import zipfile
 import zlib
@@ -90,7 +91,23 @@ class _Reader:
             with zipfile.ZipFile(self._path) as archive:
                 self._packed = {entry.filename: entry for entry in archive.infolist()}
         files = tuple(PackedFile(name, entry.file_size) for name, entry in self._packed.items())
-        return replace(self._model(raw) if raw else Metadata(), files=files)
+        return replace(self._model(raw) if raw else self._ultralytics(), files=files)
+
+    def _ultralytics(self) -> Metadata:
+        """Its exporter packs a dictionary. Its models take pixels from 0 to 1."""
+        stated = json.loads(self._text("metadata.json")) if "metadata.json" in self._packed else {}
+        if not (isinstance(stated, dict) and {"names", "imgsz"} <= set(stated)):
+            return Metadata()
+        names = dict(stated["names"])
+        labels = tuple(str(names.get(str(index), "")) for index in range(len(names)))
+        return Metadata(
+            description=str(stated.get("description", "")),
+            version=str(stated.get("version", "")),
+            author=str(stated.get("author", "")),
+            license=str(stated.get("license", "")),
+            inputs=(TensorMetadata(content="image", mean=(0.0,), std=(255.0,)),),
+            outputs=(TensorMetadata(labels=labels),),
+        )
 
     def _model(self, raw: bytes) -> Metadata:
         if raw[4:8] != b"M001":

@@ -1,6 +1,8 @@
 """Saves outputs as the model gives them: quantised ones stay integers."""
 
+import os
 import zipfile
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -22,15 +24,30 @@ def result_paths(
         raise FileError(f"--output takes a .npy file, a .npz file or a folder, not {str(target)!r}")
     if kind == ".npy" and len(outputs) > 1:
         raise FileError(f"the model has {len(outputs)} outputs; give --output a .npz file")
-    paths = (
-        [target] if kind in (".npy", ".npz") else [target / f"{run[0].stem}.npz" for run in runs]
-    )
+    names = _result_names([run[0] for run in runs])
+    paths = [target] * len(runs) if kind in (".npy", ".npz") else [target / name for name in names]
     taken = {path.resolve(): f"the input {str(path)!r}" for run in runs for path in run}
     for path, run in zip(paths, runs, strict=True):
         if path.resolve() in taken:
             raise FileError(f"saving {str(path)!r} would overwrite {taken[path.resolve()]}")
         taken[path.resolve()] = f"the result for {str(run[0])!r}"
     return paths
+
+
+def _result_names(inputs: Sequence[Path]) -> list[str]:
+    """They keep as much of the inputs' folders, and their suffixes, as tells them apart."""
+    whole = [Path(os.path.normpath(path.absolute())) for path in inputs]
+    try:
+        top = os.path.commonpath([path.parent for path in whole])
+        paths = [path.relative_to(top) for path in whole]
+    except ValueError:  # they are on several drives
+        paths = [Path(path.name) for path in whole]
+    stems = [str(path.parent / path.stem) for path in paths]
+    uses = Counter(map(str.lower, stems))
+    return [
+        f"{stem if uses[stem.lower()] == 1 else path}.npz"
+        for stem, path in zip(stems, paths, strict=True)
+    ]
 
 
 def save_outputs(path: Path, infos: Sequence[OperandInfo], arrays: Sequence[Array]) -> None:
