@@ -15,21 +15,6 @@ from neurun_cli.files.metadata import TensorMetadata
 
 _KINDS = "avif bmp gif jfif jpeg jpg pgm png ppm tif tiff webp"
 SUFFIXES = {f".{name}" for name in _KINDS.split()}
-    [
-        ".avif",
-        ".bmp",
-        ".gif",
-        ".jfif",
-        ".jpeg",
-        ".jpg",
-        ".pgm",
-        ".png",
-        ".ppm",
-        ".tif",
-        ".tiff",
-        ".webp",
-    ]
-)
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _DAMAGE = (OSError, SyntaxError, TypeError, ValueError, struct.error, Image.DecompressionBombError)
 
