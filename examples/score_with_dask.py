@@ -9,6 +9,7 @@ import json
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from uuid import uuid4
 
 import classify
 import cloudpickle
@@ -31,28 +32,28 @@ class Model(WorkerPlugin):
     tasks, the session would be sent and compiled over and over.
     """
 
-    name = "model"
-
     def __init__(self, classifier: classify.Classifier) -> None:
         self.classify = classifier
+        self.name = f"model-{uuid4()}"  # other jobs may share the cluster
 
 
-def score(path: Path) -> dict:
+def score(path: Path, plugin: str) -> dict:
     try:
         photo = photos.read_photo(path)
     except ValueError as error:
         return {"photo": str(path), "error": str(error)}
-    return {"photo": str(path), "guesses": get_worker().plugins["model"].classify(photo)}
+    return {"photo": str(path), "guesses": get_worker().plugins[plugin].classify(photo)}
 
 
-def score_batch(paths: list[Path]) -> list[dict]:
-    return [score(path) for path in paths]
+def score_batch(paths: list[Path], plugin: str) -> list[dict]:
+    return [score(path, plugin) for path in paths]
 
 
-def score_all(client: Client, paths: list[Path], batch_size: int) -> Iterator[dict]:
+def score_all(client: Client, model: Model, paths: list[Path], batch_size: int) -> Iterator[dict]:
     """A result for each path, as soon as its batch is done."""
+    client.register_plugin(model)
     batches = [paths[i : i + batch_size] for i in range(0, len(paths), batch_size)]
-    pending = dict(zip(client.map(score_batch, batches, pure=False), batches, strict=True))
+    pending = dict(zip(client.map(score_batch, batches, plugin=model.name), batches, strict=True))
     suspects = []
     for future in as_completed(pending):
         batch = pending.pop(future)
@@ -62,9 +63,10 @@ def score_all(client: Client, paths: list[Path], batch_size: int) -> Iterator[di
             suspects += batch
     for path in suspects:  # one at a time, so that a photo that crashes a worker fails alone
         try:
-            yield client.submit(score, path).result()
+            yield client.submit(score, path, model.name).result()
         except KilledWorker:
             yield {"photo": str(path), "error": "the photo crashed its worker"}
+    client.unregister_worker_plugin(model.name)
 
 
 def connect(scheduler: str | None, workers: int | None) -> Client:
@@ -93,8 +95,7 @@ def main() -> None:
     model = Model(classify.Classifier(session, photos.read_labels(args.labels)))
     failures = 0
     with connect(args.scheduler, args.workers) as client:
-        client.register_plugin(model)
-        for result in score_all(client, paths, args.batch_size):
+        for result in score_all(client, model, paths, args.batch_size):
             print(json.dumps(result))
             failures += "error" in result
     if failures:

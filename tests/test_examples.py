@@ -305,7 +305,8 @@ def test_dask_compiles_once_on_each_worker_and_a_bad_photo_fails_alone(install_p
     events = [Counter(path.read_text().split()) for path in Path().glob("*.events")]
     client, *workers = sorted(events, key=lambda counts: counts["photo"])
     assert client == {"compile": 1}
-    assert [(x["compile"], x["photo"] > 4) for x in workers] == [(1, True)] * 2
+    assert [x["compile"] for x in workers] == [1, 1]  # for 11 tasks
+    assert 0 < workers[0]["photo"] == 41 - workers[1]["photo"]
 
 
 @pytest.mark.slow
