@@ -29,7 +29,10 @@ def key_of(info: OperandInfo) -> Key:
 class Engine:
     """`signature` is a key, or None for the main graph."""
 
-    def __init__(self, contents: Contents, settings: Settings, kernels: KernelRegistry) -> None:
+    def __init__(
+        self, contents: Contents, settings: Settings, kernels: KernelRegistry, wants_all: bool
+    ) -> None:
+        self._most_kept = 0 if wants_all else _MOST_KEPT
         self._program = Program(contents, settings, kernels)
         self._whole: Program | None = None  # which returns every tensor
         self.state = State(self._program.initial_state())
@@ -66,10 +69,10 @@ class Engine:
         return [int(index) for index in self._program.contents.extra_outputs]
 
     def replay(
-        self, wanted: int, inputs: Sequence[Array], state: tuple[Array, ...], keep: bool
+        self, wanted: int, inputs: Sequence[Array], state: tuple[Array, ...]
     ) -> Mapping[int, Array]:
-        """Inner tensors of an earlier run. With `keep`, later runs may return the wanted one."""
-        if keep and len(self.kept) < _MOST_KEPT:
+        """Inner tensors of an earlier run. Later runs return the first few that are wanted."""
+        if len(self.kept) < self._most_kept:
             program = self._program = self._returning([*self.kept, wanted])
             self.session = Session(program, self.state)
         else:

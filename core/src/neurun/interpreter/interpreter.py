@@ -7,16 +7,12 @@ from contextlib import suppress
 from functools import cache, partial
 from typing import Any, NoReturn
 
-import numpy as np
-from numpy.typing import ArrayLike
-
 from neurun.errors import BackendError, Error, UnsupportedError
 from neurun.frontend import read_source
 from neurun.interpreter.engine import Engine
 from neurun.interpreter.signature_runner import SignatureRunner
 from neurun.interpreter.subgraph import Subgraph
 from neurun.interpreter.tables import Details, Tables
-from neurun.ir import Array
 from neurun.plugin import KernelBuilder, KernelRegistry
 from neurun.settings import Settings
 
@@ -40,7 +36,7 @@ def load_delegate(library: object, options: object = None) -> NoReturn:
     raise ValueError(f"Failed to load delegate from {library}: {_NO_DELEGATES}")
 
 
-class Interpreter:
+class Interpreter(Subgraph):
     """Serves one thread at a time. `backends` and `kernels` are those of `neurun.load`."""
 
     def __init__(
@@ -73,59 +69,13 @@ class Interpreter:
             if len(contents.files) != 1:
                 raise ValueError(f"{contents.label} is not one model; use neurun.load")
             settings = Settings.read(backends, num_threads, contents.config)
-            self._tables = Tables(contents.files[0])
-            engine = cache(partial(Engine, contents, settings, KernelRegistry(kernels)))
-            keeps_inner = not experimental_preserve_all_tensors
-            self._subgraphs = cache(
-                partial(Subgraph, self._tables, engine=engine, keeps_inner=keeps_inner)
-            )
-            self._main = self._subgraphs(0)
+            own, wants_all = KernelRegistry(kernels), experimental_preserve_all_tensors
+            engine = cache(partial(Engine, contents, settings, own, wants_all))
+            super().__init__(Tables(contents.files[0]), 0, engine)
             with suppress(BackendError, UnsupportedError):  # `allocate_tensors` reports these
                 engine()
         except Error as error:
             raise ValueError(str(error)) from error
-
-    def allocate_tensors(self) -> None:
-        """Compiles for the inputs' shapes."""
-        self._main.allocate()
-
-    def resize_tensor_input(
-        self, input_index: int, tensor_size: ArrayLike, strict: bool = False
-    ) -> None:
-        """With `strict`, only the axes that are -1 in `shape_signature` may change."""
-        sizes = np.array(tensor_size, np.int32)
-        if sizes.ndim != 1:
-            raise ValueError(f"a shape is a list of sizes, unlike {tensor_size!r}")
-        self._main.resize(input_index, tuple(sizes.tolist()), strict)
-
-    def set_tensor(self, tensor_index: int, value: Any) -> None:
-        """Copies an array of just the tensor's shape and dtype into an input or a variable."""
-        self._main.set(tensor_index, value)
-
-    def invoke(self) -> None:
-        self._main.invoke()
-
-    def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> Any:
-        """A copy. Any tensor of the main graph has its value from the last run."""
-        return (self._subgraph(subgraph_index) if subgraph_index else self._main).get(tensor_index)
-
-    def tensor(self, tensor_index: int) -> Callable[[], Array]:
-        """A function that gives a view of the tensor, through which an input can be written."""
-        return partial(self._main.view, tensor_index)
-
-    def reset_all_variables(self) -> None:
-        """Rewinds the variable tensors of recurrent ops. Resource variables keep their values."""
-        self._main.reset()
-
-    def get_input_details(self) -> list[Details]:
-        return list(map(self._main.details, self._main.inputs))
-
-    def get_output_details(self) -> list[Details]:
-        return list(map(self._main.details, self._main.outputs))
-
-    def get_tensor_details(self, subgraph_index: int = 0) -> list[Details]:
-        subgraph = self._subgraph(subgraph_index)
-        return list(map(subgraph.details, range(subgraph.size)))
 
     def num_subgraphs(self) -> int:
         return self._tables.subgraph_count
@@ -164,8 +114,3 @@ class Interpreter:
             }
             for index, (name, inputs, outputs) in enumerate(self._tables.ops())
         ]
-
-    def _subgraph(self, number: int) -> Subgraph:
-        if not 0 <= number < self.num_subgraphs():
-            raise ValueError(f"subgraph_index is {number}; the model has {self.num_subgraphs()}")
-        return self._subgraphs(int(number))

@@ -18,15 +18,16 @@ class SignatureRunner:
         if inputs.keys() != self._inputs.keys():
             raise ValueError(f"the signature takes {list(self._inputs)}, not {list(inputs)}")
         for name, index in self._inputs.items():
-            subgraph.resize(index, tuple(inputs[name].shape), strict=False)
-        subgraph.allocate()
+            if inputs[name].shape != subgraph._shapes[index]:
+                subgraph.resize_tensor_input(index, inputs[name].shape)
+        subgraph.allocate_tensors()
         for name, index in self._inputs.items():
-            subgraph.set(index, inputs[name])
+            subgraph.set_tensor(index, inputs[name])
         subgraph.invoke()
-        return {name: subgraph.get(index) for name, index in self._outputs.items()}
+        return {name: subgraph.get_tensor(index) for name, index in self._outputs.items()}
 
     def get_input_details(self) -> dict[str, Details]:
-        return {name: self._subgraph.details(index) for name, index in self._inputs.items()}
+        return {name: self._subgraph._details(index) for name, index in self._inputs.items()}
 
     def get_output_details(self) -> dict[str, Details]:
-        return {name: self._subgraph.details(index) for name, index in self._outputs.items()}
+        return {name: self._subgraph._details(index) for name, index in self._outputs.items()}
