@@ -23,8 +23,7 @@ def describe_detections(detections: Sequence[Detection], min_score: float) -> st
 def _output_lines(summary: Summary) -> Iterator[str]:
     title = f"output {summary.name!r} ({summary.dtype} {list(summary.shape)})"
     if summary.top:
-        over_time = isinstance(summary.top[0][0], ScoreOverTime)
-        yield title + ": mean over time" * over_time
+        yield title + _ranking(summary.top[0], summary.shape)
         for number, row in enumerate(summary.top):
             if len(summary.top) > 1:
                 yield f" row {number}"
@@ -43,6 +42,14 @@ def _output_lines(summary: Summary) -> Iterator[str]:
         yield " the best class at each time"
         for stretch in summary.timeline:
             yield f"{_score_line(stretch)}  from {stretch.start:.2f} to {stretch.end:.2f} s"
+
+
+def _ranking(row: Sequence[Score], shape: Sequence[int]) -> str:
+    """Without labels, the numbers may be coordinates or an embedding, and not scores."""
+    if isinstance(row[0], ScoreOverTime):
+        return ": mean over time"
+    is_part = row[0].label is None and shape and len(row) < shape[-1]
+    return f": the largest of {shape[-1]} values" if is_part else ""
 
 
 def _score_line(score: Score) -> str:

@@ -1,8 +1,9 @@
 """The `neurun` command."""
 
+import json
+import os
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from neurun import CacheFolder
 from neurun.plugin import ByteCache
 from neurun_cli.commands.demo import FOLDER
 from neurun_cli.main import main
+from support.command import identity, neurun, runs, write
 from support.network import Network
 from support.oracle import assert_close, litert
 
@@ -23,21 +25,6 @@ GREY = PIXELS[:, :, 0]
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-
-def neurun(command, fails=False):
-    result = CliRunner().invoke(main, command.split(), catch_exceptions=False)
-    assert (result.exit_code != 0) == fails, result.output
-    return result.stderr if fails else result.stdout
-
-
-def write(name, content):
-    Path(name).write_bytes(content)
-
-
-def identity(shape, dtype="float32", **coding):
-    net = Network()
-    write("model.tflite", net.finish(net.reshape(net.input(shape, dtype, **coding), shape)))
 
 
 def fed(image, options="", **saving):
@@ -112,6 +99,7 @@ def test_images_as_people_save_them():
         (fed(image.convert("RGBA")), PIXELS),
         (fed(Image.new("RGBA", (8, 6))), np.full_like(PIXELS, 255)),
         (fed(palette), np.asarray(palette.convert("RGB"))),
+        (fed(image.convert("CMYK"), format="TIFF"), PIXELS),
         (fed(Image.fromarray(GREY)), grey),
         (fed(Image.fromarray(GREY.astype(np.uint16) * 257)), grey),
     ]:
@@ -138,6 +126,9 @@ def test_image_shapes(shape, image, expected):
         "\ufeffant\r\nbee\r\nold cat\r\n\r\n",
         "0 ant\n2  old cat\n1 bee",
         "0: ant\n1: bee\n2: old cat",
+        "1. ant\n2. bee\n3. old cat",
+        "0,ant\r1,bee\r2,old cat",
+        "0\tant\n2\told\u00a0cat",
     ],
 )
 def test_labels(text):
@@ -151,10 +142,11 @@ def test_labels(text):
     ]
 
 
-def test_imagenet_labels_without_the_background_class():
+@pytest.mark.parametrize("line", ["class{0}", "{0} class{0}"])
+def test_imagenet_labels_without_the_background_class(line):
     identity((1, 1001))
     np.save("x.npy", np.eye(1001)[[90]])
-    write("labels.txt", "\n".join(f"class{i}" for i in range(1000)).encode())
+    write("labels.txt", "\n".join(map(line.format, range(1000))).encode())
     assert neurun("run model.tflite x.npy --labels labels.txt --top 1").endswith("[90] class89\n")
 
 
@@ -199,6 +191,10 @@ def test_one_bad_file_does_not_lose_the_rest():
         ("model.tflite labels.txt", "not an image"),
         ("model.tflite cut.png", "truncated"),
         ("model.tflite good.npy --labels labels.txt", "2 labels, and the model has 3 classes"),
+        ("model.tflite good.npy --labels wide.txt", "save it as UTF-8"),
+        ("model.tflite floats.tif", "its pixels are floats"),
+        ("model.tflite speech.wav", "does not look like a waveform"),
+        ("model.tflite *.jpg -o out.npy", "matches this pattern"),
         ("model.tflite good.npy --std 0", "must not be 0"),
         ("model.tflite good.npy -o out.json", "not 'out.json'"),
         ("model.tflite good.npy -o good.npy", "would overwrite the input"),
@@ -216,6 +212,8 @@ def test_mistakes_give_one_message(arguments, cause):
     np.save("good.npy", np.zeros((1, 6, 8, 3)))
     np.save("shape.npy", np.zeros(3))
     np.save("dtype.npy", np.zeros((1, 6, 8, 3), np.int64))
+    write("wide.txt", "ant\nbee\ncat".encode("utf-16-le"))
+    Image.new("F", (8, 6)).save("floats.tif")
     write("cut.png", (FOLDER / "digit.png").read_bytes()[:120])
     (message,) = neurun(f"run {arguments}", fails=True).splitlines()
     assert message.startswith("Error: ") and cause in message
@@ -236,3 +234,36 @@ def test_the_cache_command_clears_only_its_own_files(tmp_path, monkeypatch):
     assert f"{tmp_path}\nentries  1\n" in CliRunner().invoke(main, ["cache"]).output
     assert "entries  0\n" in CliRunner().invoke(main, ["cache", "--clear"]).output
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
+
+
+def test_the_small_commands_give_json(tmp_path, monkeypatch):
+    monkeypatch.setenv("NEURUN_CACHE_DIR", str(tmp_path))
+    ByteCache(CacheFolder.find()).put("key", b"code")
+    cache = json.loads(neurun("cache --json"))
+    assert (cache["folder"], cache["entries"]) == (str(tmp_path), 1)
+    assert json.loads(neurun("demo --json"))["digit"] == 3
+    problems = {b["name"]: b["problem"] for b in json.loads(neurun("backends --json"))["backends"]}
+    assert problems["cpu"] is None
+
+
+def test_an_array_may_lack_the_batch_axis():
+    identity((1, 3))
+    np.save("x.npy", [1.0, 3.0, 2.0])
+    assert runs("model.tflite x.npy")[0]["outputs"][0]["values"] == [[1, 3, 2]]
+
+
+@pytest.mark.parametrize(("shape", "expected"), [((1,), ["a b\nc"]), ((1, 2), [["a b", "c"]])])
+def test_text_files_feed_strings(shape, expected):
+    identity(shape, object)
+    write("words.TXT", b"\xef\xbb\xbfa b\r\nc\r\n")
+    assert runs("model.tflite words.TXT")[0]["outputs"][0]["values"] == expected
+
+
+def test_labels_reach_a_stream_that_has_only_ascii():
+    identity((1,))
+    np.save("x.npy", [1.0])
+    write("labels.txt", "caf\u00e9".encode())
+    arguments = ["-m", "neurun_cli", "run", "model.tflite", "x.npy", "--labels", "labels.txt"]
+    environment = os.environ | {"PYTHONIOENCODING": "ascii"}
+    printed = subprocess.check_output([sys.executable, *arguments], env=environment)
+    assert b"[0] caf\\xe9" in printed

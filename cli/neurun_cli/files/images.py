@@ -48,7 +48,7 @@ def _normalization(
         return given.mean or (0,), given.std or (1,), ""
     if _suits(metadata, info):
         return metadata.mean, metadata.std, " from the model's metadata"
-    return *_default_normalization(info), " by default"
+    return *_default_normalization(info), " by default (see --mean)"
 
 
 def _suits(metadata: TensorMetadata, info: OperandInfo) -> bool:

@@ -80,7 +80,7 @@ def read_inputs(
     for index, (path, info) in enumerate(zip(paths, infos, strict=False)):
         suffix, stated = path.suffix.lower(), (metadata or Metadata()).input(index)
         if suffix in _ARRAYS:
-            _add_arrays(feed, path, len(infos))
+            _add_arrays(feed, path, info, len(infos))
         elif info.dtype == STRING:
             _add_text(feed, path, info)
         elif suffix == ".txt" and not images.image_axes(info):
@@ -117,14 +117,17 @@ def _add_text(feed: Feed, path: Path, info: OperandInfo) -> None:
     feed.notes.append(f"{len(strings)} string{'s' * (len(strings) > 1)}")
 
 
-def _add_arrays(feed: Feed, path: Path, inputs: int) -> None:
+def _add_arrays(feed: Feed, path: Path, info: OperandInfo, inputs: int) -> None:
     arrays = _read_arrays(path)
+    note = ", ".join(f"{x.dtype} {list(x.shape)}" for x in arrays.values())
+    if list(arrays) == ["arr_0"] and (1, *arrays["arr_0"].shape) == info.shape:
+        arrays, note = {"arr_0": arrays["arr_0"][np.newaxis]}, f"{note}, as a batch of one"
     # np.savez numbers the arrays that it is given without names.
     if len(arrays) == inputs == 1 or list(arrays) == [f"arr_{i}" for i in range(len(arrays))]:
         feed.positional += arrays.values()
     else:
         feed.named |= arrays
-    feed.notes.append(", ".join(f"{x.dtype} {list(x.shape)}" for x in arrays.values()))
+    feed.notes.append(note)
 
 
 def _read_arrays(path: Path) -> dict[str, Array]:

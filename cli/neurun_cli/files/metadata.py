@@ -141,7 +141,8 @@ class _Reader:
     def _text(self, name: str) -> str:
         entry = self._packed[name]
         if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            raise ValueError(f"{name!r} is neither stored nor deflated")  # others know no limit
+            # Python unpacks the other methods without a limit on the size.
+            raise ValueError(f"{name!r} is neither stored nor deflated")
         self._allowance.spend(entry.file_size)
         with zipfile.ZipFile(self._path) as archive, archive.open(entry) as file:
             return file.read(entry.file_size).decode("utf-8-sig", errors="replace")
