@@ -41,7 +41,9 @@ def test_instructions(name, triple, dtype, pattern, monkeypatch):
     monkeypatch.setenv("NEURUN_CACHE_DIR", os.devnull)
     neurun.load(net.finish(net.conv(net.data(1, 12, 12, 32), 64, (1, 1))))
 
-    kernels = [kernel for step in lower(regions[0], target, 1, WeightStore()) for kernel in step]
+    kernels = [
+        kernel for step in lower(regions[0], target, 1, WeightStore()).steps for kernel in step
+    ]
     module = llvm.parse_assembly(module_text({f"k{i}": k for i, k in enumerate(kernels)}))
     module.verify()
     llvm.initialize_all_targets()

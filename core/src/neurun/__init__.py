@@ -24,6 +24,8 @@ from neurun.runtime.io_description import IODescription
 from neurun.runtime.outputs import Outputs
 from neurun.runtime.runner import Runner
 from neurun.runtime.session import Session, load
+from neurun.runtime.tracing.profile import OpTime, Profile
+from neurun.runtime.tracing.spans import Span
 from neurun.runtime.user_tensor import UserTensor
 
 __all__ = [
@@ -36,13 +38,16 @@ __all__ = [
     "KernelStatus",
     "Layout",
     "ModelError",
+    "OpTime",
     "OperandInfo",
     "Outputs",
     "Placement",
+    "Profile",
     "Quantization",
     "Runner",
     "Session",
     "SettingError",
+    "Span",
     "UnsupportedError",
     "UserTensor",
     "installed_backends",

@@ -10,6 +10,7 @@ from neurun.plugin.stage import ExecutionBuilder, Region, Stage, StageGenerator,
 from neurun.plugin.strides import Strides, dense_strides, merge_axes
 from neurun.plugin.table import OpFunction, TableBackend
 from neurun.plugin.tensor import HostTensor, Tensor, TensorBuilder
+from neurun.plugin.tracer import Tracer, Work
 from neurun.plugin.views import Strided, with_strided_ops
 from neurun.settings import Settings, usable_cores
 
@@ -38,7 +39,9 @@ __all__ = [
     "TableBackend",
     "Tensor",
     "TensorBuilder",
+    "Tracer",
     "WeightStore",
+    "Work",
     "aligned_empty",
     "dense_strides",
     "fuse",

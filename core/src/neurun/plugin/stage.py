@@ -1,11 +1,14 @@
 """What a backend is: a generator of stages, one for each region that it is given."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from time import perf_counter_ns
 from typing import Any, TypeAlias, cast
 
 from neurun.ir import Graph, Node, Operand
 from neurun.plugin.tensor import HostTensor, Tensor, TensorBuilder
+from neurun.plugin.tracer import Tracer, Work
 
 Region: TypeAlias = Graph
 """Nodes that one backend runs together. Only its inputs and outputs get tensors from the core."""
@@ -16,8 +19,9 @@ DirectCall: TypeAlias = Callable[..., Any]
 class ExecutionBuilder:
     """Collects the functions that run one region for one caller."""
 
-    def __init__(self, tensors: Mapping[Operand, Tensor]) -> None:
+    def __init__(self, tensors: Mapping[Operand, Tensor], tracer: Tracer | None = None) -> None:
         self._tensors = tensors
+        self.tracer = tracer  # only if this caller's runs are to be timed
         self.functions: list[Callable[[], object]] = []
         self.call: DirectCall | None = None
         self.make: DirectCall | None = None
@@ -32,7 +36,10 @@ class ExecutionBuilder:
             return HostTensor(operand.info, operand.value)
         return cast(HostTensor, self._tensors[operand])
 
-    def append(self, function: Callable[[], object]) -> None:
+    def append(self, function: Callable[[], object], covers: Sequence[Node] = ()) -> None:
+        """With `covers`, a trace gives the function's time to those nodes."""
+        if self.tracer and covers:
+            function = partial(_timed, function, Work.of(covers), self.tracer)
         self.functions.append(function)
 
     def offer_call(self, call: DirectCall, make: DirectCall | None = None) -> None:
@@ -46,6 +53,12 @@ class ExecutionBuilder:
         In place of True, it returns them as `kind`, a subclass of tuple.
         """
         self.call, self.make = call, make
+
+
+def _timed(function: Callable[[], object], work: Work, tracer: Tracer) -> None:
+    start = perf_counter_ns()
+    function()
+    tracer.report(work, start, perf_counter_ns())
 
 
 Stage: TypeAlias = Callable[[ExecutionBuilder], None]

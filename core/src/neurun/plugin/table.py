@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from time import perf_counter_ns
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,6 +11,7 @@ from neurun.errors import BackendError, InputError, ModelError, blamed_on, choic
 from neurun.ir import ABSENT, Array, Node, Op, Operand
 from neurun.plugin.results import checked_results
 from neurun.plugin.stage import ExecutionBuilder, Region, Stage, StageGenerator
+from neurun.plugin.tracer import Tracer, Work
 
 OpFunction: TypeAlias = Callable[..., Any]
 """`function(node, *inputs)` returns an array or a tuple of them. An absent input is None."""
@@ -72,11 +74,14 @@ class TableBackend(StageGenerator):
         def stage(builder: ExecutionBuilder) -> None:
             inputs = {operand: builder.tensor(operand) for operand in region.inputs}
             outputs = {operand: builder.host_tensor(operand) for operand in region.outputs}
+            own_steps = steps
+            if tracer := builder.tracer:
+                own_steps = [(x, _timed(x, f, tracer), finished) for x, f, finished in steps]
 
             @np.errstate(all="ignore")  # NaN and infinity are results, not faults
             def run() -> None:
                 values = constants | {operand: tensor.buffer for operand, tensor in inputs.items()}
-                for node, function, finished in steps:
+                for node, function, finished in own_steps:
                     try:
                         arrays = function([values[operand] for operand in node.inputs])
                     except Exception:
@@ -93,7 +98,22 @@ class TableBackend(StageGenerator):
         return stage
 
 
-def _checked(node: Node, function: OpFunction) -> Callable[[Sequence[Array]], list[Array]]:
+_Checked: TypeAlias = Callable[[Sequence[Array]], list[Array]]
+
+
+def _timed(node: Node, function: _Checked, tracer: Tracer) -> _Checked:
+    work = Work.of([node])
+
+    def timed(inputs: Sequence[Array]) -> list[Array]:
+        start = perf_counter_ns()
+        results = function(inputs)
+        tracer.report(work, start, perf_counter_ns())
+        return results
+
+    return timed
+
+
+def _checked(node: Node, function: OpFunction) -> _Checked:
     infos = [operand.info for operand in node.outputs]
 
     def static(inputs: Sequence[Array]) -> list[Array]:

@@ -4,8 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from neurun.ir import Node, Op, Shape, ops
-from neurun.plugin.stage import Region
+from neurun.ir import Graph, Node, Op, Shape, ops
 
 
 @dataclass(frozen=True)
@@ -20,7 +19,7 @@ class Strided(Op):
         return [node.output.shape]
 
 
-def with_strided_ops(region: Region) -> Region:
+def with_strided_ops(region: Graph) -> Graph:
     """After this, each node has one output. A reshaping stays, as it can be done in place."""
     nodes: list[Node] = []
     for node in region.nodes:
@@ -38,5 +37,6 @@ def _strided(node: Node, op: ops.View) -> list[Node]:
         for view in op.views(node, data)
     ]
     return [
-        Node(s, (node.data,), (x,), node.index) for s, x in zip(steps, node.outputs, strict=True)
+        Node(s, (node.data,), (x,), node.index, node.part_of or op.name)
+        for s, x in zip(steps, node.outputs, strict=True)
     ]

@@ -10,7 +10,9 @@ import numpy as np
 from neurun.compiler.plan import Plan
 from neurun.errors import blamed_on
 from neurun.ir import Array
+from neurun.runtime.executor import LinearExecutor
 from neurun.runtime.parallel import new_executor
+from neurun.runtime.tracing.spans import Recording
 
 if TYPE_CHECKING:
     from neurun.runtime.specializations import Specializations
@@ -35,6 +37,11 @@ class Executable:
         # list.pop and list.append are atomic, so the pool needs no lock for `fork` to strand.
         self._idle = [new_executor(plan)]
         self._idle_if_plain = self._idle if self.is_plain else []
+        self._idle_traced: list[LinearExecutor] = []
+
+    def close_short_cuts(self) -> None:
+        """After this, callers come only through `call`."""
+        self.is_plain, self._idle_if_plain = False, []
 
     def try_run(self, kind: type[tuple[Array, ...]], inputs: tuple[object, ...]) -> Any:
         """The plan's results as a `kind`, or False unless a backend takes just these inputs.
@@ -53,10 +60,14 @@ class Executable:
         finally:
             self._idle.append(executor)
 
-    def call(self, inputs: Sequence[Array]) -> list[Array]:
+    def call(self, inputs: Sequence[Array], recording: Recording | None = None) -> list[Array]:
         """The plan's results, for checked inputs. They may be inputs, constants, or repeats."""
         outputs = [np.empty(shape, dtype) for shape, dtype in self._output_types]
-        values = [*self.run([*inputs, *outputs]), *self._constants]
+        arrays = [*inputs, *outputs]
+        values = [
+            *(self._run_traced(arrays, recording) if recording else self.run(arrays)),
+            *self._constants,
+        ]
         return [values[i] for i in self._picks]
 
     def run(self, arrays: Sequence[Array]) -> Sequence[Array]:
@@ -70,3 +81,16 @@ class Executable:
         finally:
             if executor.is_reusable:
                 self._idle.append(executor)
+
+    def _run_traced(self, arrays: Sequence[Array], recording: Recording) -> Sequence[Array]:
+        try:
+            executor = self._idle_traced.pop()
+        except IndexError:
+            executor = new_executor(self.plan, is_traced=True)
+        executor.record_into(recording)
+        try:
+            return executor.run(arrays)
+        finally:
+            executor.record_into(None)
+            if executor.is_reusable:
+                self._idle_traced.append(executor)

@@ -12,7 +12,10 @@ from neurun.errors import blamed_on
 from neurun.ir import Array, Graph, Operand
 from neurun.plugin import ExecutionBuilder, HostTensor, Tensor, TensorBuilder
 from neurun.plugin.stage import DirectCall
+from neurun.runtime.tracing.spans import Recording, StepTracer
+from neurun.runtime.tracing.steps import timed
 
+_Tensors: TypeAlias = Mapping[TensorBuilder, Mapping[Operand, Tensor]]
 BoundStep: TypeAlias = tuple[str, Sequence[Callable[[], object]]]
 """Whom to blame if it fails, and its functions."""
 
@@ -22,7 +25,7 @@ class LinearExecutor:
 
     is_reusable = True
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, is_traced: bool = False) -> None:
         graph = plan.graph
         with blamed_on("allocating tensors"):
             tensors = {
@@ -39,11 +42,16 @@ class LinearExecutor:
         self._borrowers: list[Tensor] = [host[x] for x in (*graph.inputs, *graph.outputs)]
         self.call: DirectCall = _decline
         self.make: DirectCall = _decline
-        self._steps = [self._bind(step, tensors) for step in plan.steps]
+        self._tracers: list[StepTracer] = []
+        bind = self._bind_traced if is_traced else self._bind
+        self._steps = [bind(step, tensors) for step in plan.steps]
 
-    def _bind(
-        self, step: Step, tensors: Mapping[TensorBuilder, Mapping[Operand, Tensor]]
-    ) -> BoundStep:
+    def _bind_traced(self, step: Step, tensors: _Tensors) -> BoundStep:
+        self._tracers.append(tracer := StepTracer())
+        culprit, functions = self._bind(step, tensors, tracer)
+        return culprit, timed(step, functions, tracer)
+
+    def _bind(self, step: Step, tensors: _Tensors, tracer: StepTracer | None = None) -> BoundStep:
         own, backend = tensors.get(step.memory, {}), f"backend {step.backend!r}"
         if isinstance(step, Wait):
             return f"waiting for {backend}", [step.memory.synchronize]
@@ -53,11 +61,11 @@ class LinearExecutor:
             return culprit, [partial(_copy, copy, own[step.operand], tensors[HOST][step.operand])]
         region, graph = step.region, self._plan.graph
         culprit = f"{backend}, in the region from {region.nodes[0]},"
-        builder = ExecutionBuilder(own)
+        builder = ExecutionBuilder(own, tracer)
         with blamed_on(culprit):
             step.stage(builder)
         whole = (region.inputs, region.outputs) == (graph.inputs, graph.outputs)
-        if builder.call and whole and len(self._plan.steps) == 1:
+        if builder.call and whole and len(self._plan.steps) == 1 and not tracer:
             self.call = builder.call
             self.make = builder.make or partial(_make, builder.call, graph)
         return culprit, builder.functions
@@ -81,6 +89,10 @@ class LinearExecutor:
         finally:
             for tensor in self._borrowers:
                 tensor.buffer = None  # an idle executor must not keep a caller's arrays alive
+
+    def record_into(self, recording: Recording | None) -> None:
+        for tracer in self._tracers:
+            tracer.recording = recording
 
     def _run_steps(self) -> None:
         culprit = ""

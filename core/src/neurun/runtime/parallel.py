@@ -10,15 +10,17 @@ from neurun.errors import blamed_on
 from neurun.runtime.executor import BoundStep, LinearExecutor, drain
 
 
-def new_executor(plan: Plan) -> LinearExecutor:
-    return ParallelExecutor(plan, plan.schedule) if plan.schedule else LinearExecutor(plan)
+def new_executor(plan: Plan, is_traced: bool = False) -> LinearExecutor:
+    if plan.schedule:
+        return ParallelExecutor(plan, plan.schedule, is_traced)
+    return LinearExecutor(plan, is_traced)
 
 
 class ParallelExecutor(LinearExecutor):
     """The caller's thread takes the first lane, so custom kernels and loops stay on it."""
 
-    def __init__(self, plan: Plan, schedule: Schedule) -> None:
-        super().__init__(plan)
+    def __init__(self, plan: Plan, schedule: Schedule, is_traced: bool) -> None:
+        super().__init__(plan, is_traced)
         self._schedule = schedule
         self._signalling = {i for steps in schedule.awaited for i in steps}
         self._signalling.update(lane[-1] for lane in schedule.lanes)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from time import perf_counter_ns
 
 from neurun.compiler.pipeline import Compiler, prepare
 from neurun.errors import SettingError, located
@@ -13,6 +14,8 @@ from neurun.runtime.auto.chooser import start_auto
 from neurun.runtime.entry import Entry
 from neurun.runtime.specializations import Specializations, compiling
 from neurun.runtime.stored import Prepared, Shelf
+from neurun.runtime.tracing.continuous import Trace
+from neurun.runtime.tracing.entry import TracedEntry
 from neurun.settings import Settings
 
 
@@ -25,6 +28,7 @@ class Program:
         plugins: Plugins | None = None,
     ) -> None:
         self.contents, self.settings, self.kernels = contents, settings, kernels
+        self._trace, self._began = Trace.requested(), perf_counter_ns()
         plugins = plugins or Plugins()
         with compiling, located(contents.label):
             self._compiler = (start_auto if settings.is_auto else Compiler.start)(settings, plugins)
@@ -73,13 +77,21 @@ class Program:
         if graph not in self._entries:
             with compiling, located(self.contents.label):
                 pure, is_main = self._prepared.graphs[graph], graph is self.model.main
+                start = self._began if is_main else perf_counter_ns()
                 compiler = self._compiler if is_main else self._compiler.for_subgraphs()
                 values = dict(zip(self.variables, state, strict=True))
                 shapes = [values[variable].shape for variable in pure.reads]
                 plans = self._prepared.plans
-                entry = Entry(compiler, pure, shapes, plans.get(graph))
+                parts, trace = (compiler, pure, shapes, plans.get(graph)), self._trace
+                entry = TracedEntry(trace, self._name(graph), *parts) if trace else Entry(*parts)
                 recorded = self._entries.setdefault(graph, entry).recorded
                 if graph not in plans:
                     plans[graph] = recorded.plan if recorded else None
                     self._shelf.put(self._prepared)
+                if isinstance(entry, TracedEntry):
+                    entry.note("load", start)
         return self._entries[graph]
+
+    def _name(self, graph: Graph) -> str:
+        keys = [key for key, x in self.model.signatures.items() if x.graph is graph]
+        return self.contents.label + ("" if graph is self.model.main else f", {keys[0]}")

@@ -5,11 +5,14 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
+from numbers import Integral
+from time import perf_counter_ns
 from typing import Any, TypeAlias
 
 from neurun.compiler.placement import Placement
-from neurun.errors import InputError
+from neurun.errors import InputError, SettingError
 from neurun.ir import Array, Layout, OperandInfo, Shape, Signature
+from neurun.plugin import Work
 from neurun.runtime.arguments import Ports, as_input
 from neurun.runtime.background import RunQueue
 from neurun.runtime.executable import Executable
@@ -18,6 +21,8 @@ from neurun.runtime.io_description import Binding, IODescription
 from neurun.runtime.outputs import Outputs, outputs_named
 from neurun.runtime.program import Program
 from neurun.runtime.state import State, picker
+from neurun.runtime.tracing.profile import Profile
+from neurun.runtime.tracing.spans import Recording
 from neurun.runtime.user_tensor import UserTensor
 
 Buffers: TypeAlias = Sequence[Any] | Mapping[str, Any]
@@ -28,7 +33,7 @@ class Runner:
 
     def __init__(self, program: Program, state: State, signature: Signature, rename: bool) -> None:
         graph = signature.graph
-        self._state = state
+        self._state, self._label = state, program.contents.label
         self._entry = entry = program.entry(graph, state.values)
         places = {variable: i for i, variable in enumerate(program.variables)}
         self._read = picker([places[variable] for variable in entry.reads])
@@ -64,6 +69,25 @@ class Runner:
         """
         arrays = map(as_input, self._input_ports.in_order(inputs, named), self.inputs)
         return self._queue.submit(partial(self.run, *[array.copy() for array in arrays]))
+
+    def profile(self, /, *inputs: Any, runs: int = 10, **named: Any) -> Profile:
+        """Times each op or fused group in `runs` runs, after one more that warms up.
+
+        Each run starts from the present state, and leaves it as it is.
+        """
+        if not isinstance(runs, Integral) or runs < 1:
+            raise SettingError(f"runs is {runs!r}; give a whole number from 1")
+        arrays = list(map(as_input, self._input_ports.in_order(inputs, named), self.inputs))
+        if self._has_state:
+            self._queue.catch_up()
+        arrays += self._read(self._state.values)
+        self._entry.call(arrays, Recording())
+        recordings = [Recording() for _ in range(runs)]
+        for recording in recordings:
+            start = perf_counter_ns()
+            self._entry.call(arrays, recording)
+            recording.add("run", "", Work(self._label), start)
+        return Profile([recording.in_order() for recording in recordings])
 
     def _run_in_turn(
         self, inputs: Sequence[Any], deliver: Callable[[Sequence[Array]], None] | None = None

@@ -8,14 +8,17 @@ from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from time import perf_counter_ns
 from typing import TypeAlias
 
 from neurun.compiler.pipeline import Compiler
 from neurun.compiler.plan import Plan
 from neurun.errors import InputError, ModelError
 from neurun.ir import Array, Graph, Shape
+from neurun.plugin import Work
 from neurun.runtime.control_flow import ControlFlow
 from neurun.runtime.executable import Executable
+from neurun.runtime.tracing.spans import Recording
 
 Shapes: TypeAlias = tuple[Shape, ...]
 
@@ -45,6 +48,7 @@ class Specializations:
     """Keeps the most recently used."""
 
     latest: Executable | None = None
+    _compiled = 0  # how many times
 
     def __init__(self, compiler: Compiler, graph: Graph, trusted: int) -> None:
         self.graph = graph
@@ -52,16 +56,17 @@ class Specializations:
         self._trusted = trusted
         self._kept: OrderedDict[Shapes, _Kept] = OrderedDict()
 
-    def call(self, arrays: Sequence[Array]) -> list[Array]:
+    def call(self, arrays: Sequence[Array], recording: Recording | None = None) -> list[Array]:
         """The graph's outputs, for checked inputs. They may be inputs, constants, or repeats."""
         part: Specializations | None = self
         values = list(arrays)
         while part:
+            shapes = tuple([array.shape for array in values])
             try:
-                executable = part.get(tuple([array.shape for array in values]))
+                executable = part._get_traced(shapes, recording) if recording else part.get(shapes)
             except ModelError as error:
                 raise InputError(str(error)) from None  # it is this run's shapes that do not suit
-            values, part = executable.call(values), executable.rest
+            values, part = executable.call(values, recording), executable.rest
         return values
 
     def get(self, shapes: Shapes, settled: bool = False) -> Executable:
@@ -78,12 +83,20 @@ class Specializations:
         self.latest = kept.executable
         return kept.executable
 
+    def _get_traced(self, shapes: Shapes, recording: Recording) -> Executable:
+        start, compiled = perf_counter_ns(), self._compiled
+        executable = self.get(shapes)
+        if self._compiled != compiled:
+            recording.add("compile", "", Work(f"for {[list(x) for x in shapes]}"), start)
+        return executable
+
     def _keep(self, shapes: Shapes, in_full: bool) -> _Kept:
         with compiling:
             kept = self._kept.get(shapes)
             if kept is None or (in_full and kept.uses_left is not None):
                 kept = _Kept(self._compile(shapes, in_full), None if in_full else USES_TO_SETTLE)
                 self._trusted -= 1
+                self._compiled += 1
                 self._kept[shapes] = kept
                 if len(self._kept) > MAX_SHAPES:
                     self._kept.popitem(last=False)

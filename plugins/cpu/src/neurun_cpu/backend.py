@@ -60,8 +60,8 @@ class CpuBackend(StageGenerator):
         if not has_kernel(region.nodes[0]):
             return self._reference.generate(region)
         context, target = self._context, self._target
-        steps = lower(region, target, self._threads, context.weights)
-        listing = assemble(region, steps, target, self._threads, context.cache)
+        job = lower(region, target, self._threads, context.weights)
+        listing = assemble(region, job.steps, job.works, target, self._threads, context.cache)
         return _NativeStage(region, Program(listing))
 
 
@@ -71,13 +71,16 @@ class _NativeStage(StoredStage):
     program: Program
 
     def __call__(self, builder: ExecutionBuilder) -> None:
-        (call, make), complaints = self.program.new_caller()
+        log = self.program.new_log() if builder.tracer else None
+        (call, make), complaints = self.program.new_caller(log)
+        if log and builder.tracer:
+            call = log.reporting(call, builder.tracer)
         tensors = {x: builder.tensor(x) for x in (*self.region.inputs, *self.region.outputs)}
         borders = list(tensors.values())
 
         @cache
         def with_numpy() -> ExecutionBuilder:
-            other = ExecutionBuilder(tensors)
+            other = ExecutionBuilder(tensors, builder.tracer)
             ReferenceBackend().generate(self.region)(other)
             return other
 

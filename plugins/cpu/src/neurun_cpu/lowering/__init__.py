@@ -8,7 +8,6 @@ import numpy as np
 from neurun.ir import ops
 from neurun.plugin import Region, WeightStore
 from neurun_cpu.codegen.targets import Target
-from neurun_cpu.kernels.steps import Step
 from neurun_cpu.kernels.view import Buffer, View
 from neurun_cpu.lowering import rules
 from neurun_cpu.lowering.homes import coding_of
@@ -23,14 +22,14 @@ for _module in iter_modules(rules.__path__, f"{rules.__name__}."):  # each regis
 
 
 @np.errstate(all="ignore")  # a weight may be NaN or infinite
-def lower(region: Region, target: Target, threads: int, weights: WeightStore) -> list[Step]:
+def lower(region: Region, target: Target, threads: int, weights: WeightStore) -> Job:
     borders = {
         x: View.dense(Buffer(x.info.nbytes, border=position), x.dtype, x.shape, coding_of(x))
         for position, x in enumerate((*region.inputs, *region.outputs))
     }
     job = Job(target, threads, weights, may_spread_nan=not has_control_flow(region))
     lower_by_items(region, borders, job)
-    return job.steps
+    return job
 
 
 def has_control_flow(region: Region) -> bool:

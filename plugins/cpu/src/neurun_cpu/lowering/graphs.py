@@ -26,6 +26,7 @@ def lower_graph(graph: Graph, given: Mapping[Operand, View], job: Job) -> Schedu
     for chain in chains:
         schedule.start(chain)
         _rule(chain.head).function(schedule, chain.head)
+        job.attribute([chain.head, *chain.links])
     return schedule
 
 
@@ -44,7 +45,9 @@ def _rewritten(node: Node, weights: WeightStore) -> Iterator[Node]:
     builder = GraphBuilder(node.inputs)
     *parts, last = builder.finish(rule.function(builder, node, weights)).nodes
     for part in (*parts, replace(last, outputs=node.outputs)):
-        yield from _rewritten(replace(part, index=node.index, part_of=node.op.name), weights)
+        yield from _rewritten(
+            replace(part, index=node.index, part_of=node.part_of or node.op.name), weights
+        )
 
 
 def _can_link(chain: Chain, node: Node) -> bool:

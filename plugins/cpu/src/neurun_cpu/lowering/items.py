@@ -10,6 +10,7 @@ from functools import cache
 
 from neurun import ModelError
 from neurun.ir import Graph, Node, Operand, ops
+from neurun.plugin import Work
 from neurun_cpu.kernels.kernel import Kernel
 from neurun_cpu.kernels.steps import Bands, Step, kernels_of
 from neurun_cpu.kernels.view import Buffer, View
@@ -39,11 +40,13 @@ def lower_by_items(graph: Graph, given: Mapping[Operand, View], job: Job) -> Non
         given = {**kept, **given}
         whole = {parts[x]: view for x, view in given.items() if x in parts}
         part = Graph.enclosing(early.values(), [parts[x] for x in kept])
-        first = replace(job, steps=[])
+        first = replace(job, steps=[], works=[])
         lower_graph(part, {x: view.sliced(0, 0, x.shape[0]) for x, view in whole.items()}, first)
         shifts = {view.buffer: x.info.nbytes for x, view in whole.items()}
         for turn in range(turns):
             job.steps.extend(_moved(first.steps, shifts, turn))
+            anew = {id(work): Work(*work) for work in first.works}  # so that turns stay apart
+            job.works.extend(anew[id(work)] for work in first.works)
         graph = rest
     lower_graph(graph, given, job)
 

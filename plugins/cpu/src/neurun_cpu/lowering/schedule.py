@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from neurun.ir import Activation, Graph, Node, Operand, Pair
-from neurun.plugin import Chain, WeightStore
+from neurun.plugin import Chain, WeightStore, Work
 from neurun_cpu.codegen.targets import Target
 from neurun_cpu.codegen.value import DType
 from neurun_cpu.kernels.elementwise import copy
@@ -30,6 +30,13 @@ class Job:
     may_spread_nan: bool  # NumPy can take over a run in which that happens
     steps: list[Step] = field(default_factory=list)
     within: str = ""  # where an inner graph is, for messages
+    path: tuple[int | str, ...] = ()  # and for traces
+    works: list[Work] = field(default_factory=list)  # for each step; a chain's steps share one
+
+    def attribute(self, nodes: Sequence[Node]) -> None:
+        """The steps since the last call are the work of these nodes."""
+        if count := len(self.steps) - len(self.works):
+            self.works.extend([Work.of(nodes, self.path)] * count)
 
 
 class Schedule:

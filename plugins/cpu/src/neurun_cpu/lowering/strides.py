@@ -35,9 +35,11 @@ def hoist_strides(region: Region) -> Region:
                 if operand not in thinned:  # others read all of it, so pick our pixels out
                     inputs[i] = _thinned(operand, strides)
                     pick = ops.MaxPool2D(window=Window(strides))
-                    nodes.append(Node(pick, (operand,), (inputs[i],), node.index))
+                    nodes.append(
+                        Node(pick, (operand,), (inputs[i],), node.index, node.part_of or op.name)
+                    )
         outputs = tuple(thinned.get(operand, operand) for operand in node.outputs)
-        nodes.append(Node(op, tuple(inputs), outputs, node.index))
+        nodes.append(Node(op, tuple(inputs), outputs, node.index, node.part_of))
     return replace(region, nodes=tuple(nodes))
 
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import pickle
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from neurun.ir import Array
-from neurun.plugin import ByteCache, Region
+from neurun.plugin import ByteCache, Region, Work
 from neurun_cpu.codegen.jit import module_text, object_code
 from neurun_cpu.codegen.targets import Target
 from neurun_cpu.kernels.kernel import Kernel
@@ -42,10 +43,16 @@ class Listing:
     threads: int
     is_brief: bool
     may_prefer_one_thread: bool
+    works: bytes  # what each step is for, pickled, so that only a traced run pays to read it
 
 
 def assemble(
-    region: Region, steps: Sequence[Step], target: Target, threads: int, cache: ByteCache
+    region: Region,
+    steps: Sequence[Step],
+    works: Sequence[Work],
+    target: Target,
+    threads: int,
+    cache: ByteCache,
 ) -> Listing:
     kernels = [kernel for step in steps for kernel in kernels_of(step)]
     borders = [(READ_FLAGS, x.dtype.char, x.shape) for x in region.inputs]
@@ -84,6 +91,7 @@ def assemble(
         threads,
         is_brief,
         threads > 1 and not is_brief and cycles < _CYCLES_TO_TRUST_THREADS,
+        pickle.dumps(works),
     )
 
 

@@ -12,6 +12,7 @@ from neurun_cpu.native.arrays import READ_FLAGS
 from neurun_cpu.native.entry import entry_points
 from neurun_cpu.native.listing import Listing
 from neurun_cpu.native.records import Command, Step, Tables, Trial
+from neurun_cpu.native.step_log import StepLog
 
 
 class Program:
@@ -42,7 +43,12 @@ class Program:
     def __reduce__(self) -> tuple[object, ...]:
         return Program, (self._listing,)
 
-    def new_caller(self) -> tuple[list[Callable[..., Any]], Callable[[], list[str]]]:
+    def new_log(self) -> StepLog:
+        return StepLog(self._listing)
+
+    def new_caller(
+        self, log: StepLog | None = None
+    ) -> tuple[list[Callable[..., Any]], Callable[[], list[str]]]:
         """Entry points with an arena of their own, and the complaints about their last run."""
         listing, tables = self._listing, Tables()
         words = np.zeros(len(listing.complaints), np.int64)
@@ -52,7 +58,8 @@ class Program:
         privates = (private + i * listing.private_bytes for i in range(listing.threads))
         bases = tables.add([arena, tables.keep(words), *borders, *privates, *self._constants])
         trial = listing.may_prefer_one_thread and tables.add([0] * len(Trial))
-        frame = tables.add([*self._shared_fields, bases, len(words), trial])
+        logged = tables.keep(log.words) if log else 0
+        frame = tables.add([*self._shared_fields, bases, len(words), trial, logged])
 
         def complaints() -> list[str]:
             return [listing.complaints[i] for i in np.flatnonzero(words)]

@@ -53,6 +53,15 @@ class Frame(IntEnum):
     BASES = 7  # the addresses that kernels' arguments count from
     COMPLAINT_COUNT = 8
     TRIAL = 9  # 0 if threads are sure to pay, or sure not to
+    LOG = 10  # 0 unless the run is traced
+
+
+class Log(IntEnum):
+    """When each step of a run began."""
+
+    COUNT = 0
+    CAPACITY = 1
+    ENTRIES = 2  # from here on, pairs of a step's position and the time
 
 
 class Trial(IntEnum):

@@ -6,7 +6,7 @@ import numpy as np
 
 from neurun_cpu.codegen.index import Index
 from neurun_cpu.codegen.pointer import Pointer
-from neurun_cpu.native.records import Base, Frame, Step
+from neurun_cpu.native.records import Base, Frame, Log, Step
 from neurun_cpu.native.words import WORD, Routine, python_api
 
 _CYCLES_BETWEEN_SIGNAL_CHECKS = 100_000_000
@@ -19,7 +19,7 @@ class Outcome(IntEnum):
 
 
 def sequence_routines() -> dict[str, Routine]:
-    return {"run_steps": _run_steps(), "has_complaint": _has_complaint()}
+    return {"run_steps": _run_steps(), "has_complaint": _has_complaint(), "log": _log()}
 
 
 def _run_steps() -> Routine:
@@ -27,8 +27,11 @@ def _run_steps() -> Routine:
     f = Routine(3)
     frame, workers, python_thread = f.inputs
     bases, (position, cycles) = f.get(frame, Frame.BASES), f.variables(0, 0)
+    log = f.get(frame, Frame.LOG)
     with f.forever():
         here = Index(f, position.load().name)
+        with f.when(~log.equals(0)):
+            f.call("log", log, here)
         with f.when(here.equals(f.get(frame, Frame.STEP_COUNT))):
             f.give(1 - f.call("has_complaint", frame))
         step = f.get(frame, Frame.STEPS) + here * (len(Step) * WORD)
@@ -43,6 +46,19 @@ def _run_steps() -> Routine:
             with f.when(~f.pointer(flag).view(np.bool_).load()):
                 position.store((here + 1 + jump).value)
             _check_signals(f, cycles, python_thread)
+    return f
+
+
+def _log() -> Routine:
+    """log(log, position)"""
+    f = Routine(2)
+    log, position = f.inputs
+    count = f.get(log, Log.COUNT)
+    with f.when(count < f.get(log, Log.CAPACITY)):
+        f.set(log, count * 2 + Log.ENTRIES, position)
+        f.set(log, count * 2 + Log.ENTRIES + 1, f.call("now"))
+        f.set(log, Log.COUNT, count + 1)
+    f.give(0)
     return f
 
 

@@ -17,6 +17,8 @@ from neurun_cpu.native.words import WORD, Routine, library_function
 _PERIOD = 1024  # runs
 _RUNS_EACH_WAY = 6  # enough to wake the workers and to warm the caches
 _NEVER = 2**62
+# Of `now`. Windows counts as `perf_counter` does there.
+TICK_NS = time.get_clock_info("perf_counter").resolution * 1e9 if sys.platform == "win32" else 1
 
 
 def trial_routines() -> dict[str, Routine]:
@@ -64,7 +66,7 @@ def _end_trial() -> Routine:
 
 
 def _now() -> Routine:
-    """now() returns the time, in some small unit."""
+    """now() returns the time, in ticks."""
     f = Routine(0)
     words = Index(f, f.emit(f"ptrtoint ptr {f.scratch(np.int64, 2)} to i64"))
     if sys.platform == "win32":

@@ -9,7 +9,7 @@ from itertools import count
 
 import numpy as np
 
-from neurun.plugin import merge_axes
+from neurun.plugin import Work, merge_axes
 from neurun_opencl.codegen.tuning import Tuning
 from neurun_opencl.codegen.value import C_TYPES, Int, Value, as_value
 from neurun_opencl.codegen.view import Buffer, Flat, Place, View
@@ -22,6 +22,8 @@ class Kernel:
 
     Each view is a pair of arguments, a buffer and an offset, so layers that look alike share code.
     """
+
+    work: Work  # its share of the chain that it belongs to
 
     def __init__(self, tuning: Tuning) -> None:
         self.tuning = tuning

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Hashable, Mapping
+from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 import pyopencl as cl
@@ -33,6 +34,12 @@ class DeviceMemory(TensorBuilder):
         self.device = device
         self.queue = cl.CommandQueue(device.context)
         self._copies = _Copies()
+
+    @cached_property
+    def timed_queue(self) -> cl.CommandQueue:
+        """For traced runs alone, as timing makes each launch dearer."""
+        properties = cl.command_queue_properties.PROFILING_ENABLE
+        return cl.CommandQueue(self.device.context, properties=properties)
 
     def arena(self, plan: MemoryPlan[Key], sizes: Mapping[Key, int]) -> dict[Key, Address]:
         if plan.nbytes > self.device.largest_arena:

@@ -1,20 +1,25 @@
 """A region's built kernels and memory plan, which all its callers share."""
 
 from collections.abc import Sequence
+from functools import partial
+from time import perf_counter_ns
 
 import numpy as np
 import pyopencl as cl
 
 from neurun import InputError
-from neurun.plugin import ExecutionBuilder, Lifetime, plan_memory
+from neurun.plugin import ExecutionBuilder, Lifetime, Tracer, plan_memory
 from neurun_opencl.codegen.kernel import Kernel
 from neurun_opencl.codegen.view import Buffer
 from neurun_opencl.driver.memory import Address, DeviceMemory
+
+_Launch = tuple[cl.Kernel, tuple[int], tuple[int]]
 
 
 class Program:
     def __init__(self, memory: DeviceMemory, kernels: Sequence[Kernel]) -> None:
         self._memory = memory
+        self._works = [kernel.work for kernel in kernels]
         names: dict[str, str] = {}  # kernels with the same code are built once
         self._launches = [
             (
@@ -64,9 +69,26 @@ class Program:
                 for launch in launches:
                     cl.enqueue_nd_range_kernel(queue, *launch)
 
-        builder.append(run)
+        if builder.tracer:
+            builder.append(partial(self._run_traced, launches, builder.tracer, addresses))
+        else:
+            builder.append(run)
         if complaints.addresses:
             builder.append(complaints.check)
+
+    def _run_traced(self, launches: Sequence[_Launch], tracer: Tracer, keep_alive: object) -> None:
+        """The device times each kernel by its own clock, with no wait between them."""
+        memory = self._memory
+        with memory.device.failures_explained():
+            memory.synchronize()
+            queue, start = memory.timed_queue, perf_counter_ns()
+            try:
+                events = [cl.enqueue_nd_range_kernel(queue, *launch) for launch in launches]
+            finally:
+                queue.finish()
+        for work, event in zip(self._works, events, strict=True):
+            shift = start - events[0].profile.queued
+            tracer.report(work, event.profile.start + shift, event.profile.end + shift)
 
 
 class _Complaints:

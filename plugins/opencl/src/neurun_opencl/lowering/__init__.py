@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from neurun.ir import Node, Op, ops
-from neurun.plugin import Chain, Region, Strided, WeightStore, fuse, with_strided_ops
+from neurun.plugin import Chain, Region, Strided, WeightStore, Work, fuse, with_strided_ops
 from neurun_opencl.codegen.kernel import Kernel
 from neurun_opencl.codegen.tuning import Tuning
 from neurun_opencl.lowering import (
@@ -110,8 +110,11 @@ def lower(region: Region, tuning: Tuning, weights: WeightStore) -> list[Kernel]:
     region = with_strided_ops(region)
     schedule = Schedule(region, tuning, weights)
     for chain in fuse(region, _can_link):
-        schedule.chain = chain
+        schedule.chain, first = chain, len(schedule.kernels)
         _rule(chain.head).lower(schedule, chain.head)
+        work = Work.of([chain.head, *chain.links])
+        for kernel in reversed(schedule.kernels[first:]):  # only the last counts the chain's work
+            kernel.work, work = work, work._replace(multiply_adds=0, nbytes=0)
     return schedule.kernels
 
 

@@ -75,7 +75,9 @@ def _results(
     graph, within = node.op.subgraphs[name], f"{schedule.job.within}{node}, in its {name} graph: "
     views = {**dict(zip(graph.inputs, arguments, strict=True)), **(settled or {})}
     given = {operand: view.recoded(coding_of(operand)) for operand, view in views.items()}
-    inner = lower_graph(graph, given, replace(schedule.job, within=within))
+    schedule.job.attribute([node])
+    job = replace(schedule.job, within=within, path=(*schedule.job.path, node.index, name))
+    inner = lower_graph(graph, given, job)
     return list(map(inner.view, graph.outputs))
 
 
