@@ -1,0 +1,1 @@
+"""What `profile` and `bench` measure with. Importing this must not import neurun."""
