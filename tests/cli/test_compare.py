@@ -166,7 +166,7 @@ def test_nan_strings_and_shapes_that_depend_on_data(compare, against):
     picked = net.op("GATHER", [words, places], net.tensor([1, 1], object), "GatherOptions")
     for name, values in [("a", [-1, 0, 2, np.inf]), ("b", [5, 0.5, -2, -3, 7])]:
         np.savez(name, words=np.array(list("vwxyz")), x=np.array(values, "f8"))
-    report = compare(net.finish(logs, picked), f"a.npz b.npz --against {against}")
+    report = compare(net.finish(logs, picked), f"*.npz --against {against}")
     assert (report["runs"], report["not_compared"]) == (2, [])
     assert [layer["shape"] for layer in report["layers"]][2:] == [[2, 1], [2, 1]]
 
@@ -201,6 +201,8 @@ def test_mistakes(compare, monkeypatch):
     np.save("wrong.npy", np.ones((1, 12, 12, 3), "u1"))
     assert "wrong.npy: input 'image'" in compare(model, "wrong.npy", status=1, text=True)
     assert "no signature is named 'x'" in compare(model, "--signature x", status=1, text=True)
+    package = zipped(chain(model))
+    assert "only .tflite" in compare(package, "--against litert", status=1, text=True)
     monkeypatch.setitem(sys.modules, "ai_edge_litert.interpreter", None)
     assert "pip install ai-edge-litert" in compare(model, "--against litert", status=1, text=True)
 

@@ -1,30 +1,30 @@
 """`neurun compare`"""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import click
 
 import neurun
-from neurun.ir import Array, Graph, Model
 from neurun_cli import options
 from neurun_cli.comparing.comparison import Comparison
+from neurun_cli.comparing.feeds import read_feeds
 from neurun_cli.comparing.litert import KERNEL_SETS, LiteRT
 from neurun_cli.comparing.measure import Tolerance
 from neurun_cli.comparing.probes import Probed
 from neurun_cli.comparing.report import as_record, print_report
-from neurun_cli.files import FileError
-from neurun_cli.files.images import Normalization
-from neurun_cli.files.inputs import group_into_runs, read_inputs
 from neurun_cli.files.made_up import made_up_inputs
+from neurun_cli.files.metadata import Metadata, read_metadata
 from neurun_cli.graphs import chosen_graph
 from neurun_cli.terminal import print_json, progress
 from neurun_cli.waiting import waiting
 
 _LITERT = "litert"
+_MADE_UP_RUNS, _FILE_RUNS = 3, 100
 
 
 @click.command(context_settings={"show_default": True})
@@ -38,7 +38,11 @@ _LITERT = "litert"
     help="Compare against these kernels of LiteRT.  [default: optimized]",
 )
 @click.option("--signature", help="Compare this signature, in place of the main graph.")
-@click.option("--runs", type=click.IntRange(min=1), default=3, help="How many inputs to make up.")
+@click.option(
+    "--runs",
+    type=click.IntRange(min=1),
+    help=f"The most runs.  [default: {_MADE_UP_RUNS}, or {_FILE_RUNS} on files]",
+)
 @click.option(
     "--steps", type=click.IntRange(min=0), default=1, help="The limit for a quantised result."
 )
@@ -57,7 +61,7 @@ def compare(
     against: str,
     litert_kernels: str | None,
     signature: str | None,
-    runs: int,
+    runs: int | None,
     steps: int,
     tolerance: float,
     threads: int | None,
@@ -76,6 +80,12 @@ def compare(
         if session.settings.is_auto:
             raise click.UsageError("`auto` may choose differently each time; name the --backends")
         whole = session.signatures[signature] if signature else session
+        if inputs:
+            metadata = read_metadata(model) if graph is file.main else Metadata()
+            with _without_op_settings():
+                feeds = list(islice(read_feeds(inputs, file, graph, metadata), runs or _FILE_RUNS))
+        else:
+            feeds = [made_up_inputs(whole.inputs, seed) for seed in range(runs or _MADE_UP_RUNS)]
         if litert_kernels or against.lower() == _LITERT:
             kernels = litert_kernels or "optimized"
             baseline, against = LiteRT(model, graph, signature, kernels), f"LiteRT ({kernels})"
@@ -85,10 +95,7 @@ def compare(
         ops = Probed(graph, session.settings.backends, threads)
 
     comparison = Comparison(graph, ops, Tolerance(steps, tolerance))
-    sources = group_into_runs(inputs, len(whole.inputs)) if inputs else []
-    count = len(sources) or runs
-    for run in progress(range(count), "comparing"):
-        feed = _read(sources[run], file, graph) if inputs else made_up_inputs(whole.inputs, run)
+    for feed in progress(feeds, "comparing"):
         try:
             outputs = dict(zip(graph.outputs, whole.run(*feed), strict=True))
         except (neurun.InputError, neurun.ModelError) as error:
@@ -103,29 +110,11 @@ def compare(
         "backends": ",".join(session.settings.backends),
         "against": against,
         "inputs": "the files" if inputs else "made-up inputs",
-        "runs": count,
+        "runs": len(feeds),
         **as_record(comparison, first, ops.backends()),
     }
     (print_json if as_json else print_report)(report)
     raise SystemExit(int(first is not None))
-
-
-def _read(files: Sequence[Path], file: Model, graph: Graph) -> list[Array]:
-    """In the graph's order and types, which a graph without ops brings them into."""
-    tensor_names = {
-        alias: graph.inputs[position].info.name
-        for signature in file.signatures.values()
-        if signature.graph is graph
-        for alias, position in signature.inputs.items()
-    }
-    with _without_op_settings():
-        echo = neurun.load(Graph(graph.inputs, graph.inputs, ()), backends="reference")
-    try:
-        feed = read_inputs(files, echo.inputs, Normalization(None, None))
-        named = {tensor_names.get(name, name): array for name, array in feed.named.items()}
-        return list(echo.run(*feed.positional, **named))
-    except neurun.Error as error:
-        raise FileError(f"{', '.join(map(click.format_filename, files))}: {error}") from error
 
 
 @contextmanager

@@ -27,6 +27,8 @@ class LiteRT:
         except ImportError as error:
             advice = "add it with `pip install ai-edge-litert`"
             raise neurun.BackendError(f"LiteRT is not installed; {advice}") from error
+        if not _is_tflite(path):
+            raise neurun.BackendError("LiteRT reads only .tflite files; use --against reference")
         self._graph, used = graph, {*graph.readers(), *graph.outputs}
         self._tensors = [  # it leaves unwritten the results of a loop or a branch that nothing uses
             x
@@ -83,6 +85,13 @@ class LiteRT:
             return None
 
 
+def _is_tflite(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(8)[4:] == b"TFL3"
+
+
 @contextmanager
 def _blamed(action: str) -> Iterator[None]:
     try:
@@ -90,5 +99,6 @@ def _blamed(action: str) -> Iterator[None]:
     except (RuntimeError, ValueError, TypeError) as error:
         reason = " ".join(str(error).split()).rstrip(".")
         raise neurun.BackendError(
-            f"LiteRT cannot {action}: {reason}. Try other --litert-kernels, or --against reference"
+            f"LiteRT cannot {action}: {reason}. "
+            "Try other --litert-kernels, such as xnnpack, or --against reference"
         ) from error

@@ -69,7 +69,7 @@ class Tolerance:
     def limit(self, info: OperandInfo, expected: Array, rounds_inside: bool) -> float:
         if unit(info) == "values":
             return 0
-        share = _INNER_ROUNDING * rounds_inside
+        share = _INNER_ROUNDING if rounds_inside and self.steps else 0
         if unit(info) == "relative":
             return max(self.relative, share, _HALF_FLOAT_ERROR * (info.dtype.itemsize == 2))
         if not (info.quantization and self.steps):

@@ -15,7 +15,8 @@ _EXAMPLES = 4  # of labels, and of kinds of op
 def print_description(facts: Record) -> None:
     size = decimal(sum(total["bytes"] for total in facts["weights"]))
     work = f"{facts['multiply_adds']:,} multiply-adds"
-    click.echo(plain(f"{facts['model']}: {facts['op_count']:,} ops, {size} of weights, {work}"))
+    ops = f"{facts['op_count']:,} op{'s' * (facts['op_count'] != 1)}"
+    click.echo(plain(f"{facts['model']}: {ops}, {size} of weights, {work}"))
     _section(
         ["tensor", "index", "type", "quantisation", "name"],
         [
