@@ -124,7 +124,7 @@ def test_a_step_is_rounding_unless_the_limit_is_zero(compare, faulty):
     assert compare(model, "--backends one_step --runs 1")["layers"][3]["error"] == 1
     text = compare(model, "--backends one_step --runs 1 --steps 0", status=1, text=True)
     assert text.count("DIVERGES") == 1
-    assert "from op 3 (Add) on one_step" in text
+    assert "at op 3 (Add) on one_step" in text
 
 
 def test_a_fault_of_fusion_is_found(compare, faulty):

@@ -84,10 +84,10 @@ def _verdict(report: Record) -> list[str]:
         error, limit = (_amount(first[key], first["unit"]) for key in ("error", "limit"))
         detail += f" The error is {error} ({first['unit']}), and the limit {limit}."
     if not first["only_fused"]:
-        return [f"{sides} first diverge at {tensor}, from {source}.", detail]
+        return [f"{sides} first diverge at {source}, in {tensor}.", detail]
     return [
         f"{sides} agree op by op, but not once ops are fused.",
-        f"Then the first to diverge is {tensor}, from {source}, or an op fused into that.",
+        f"Then they first diverge at {source}, or an op fused into it, in {tensor}.",
         detail,
     ]
 
