@@ -171,6 +171,13 @@ def test_nan_strings_and_shapes_that_depend_on_data(compare, against):
     assert [layer["shape"] for layer in report["layers"]][2:] == [[2, 1], [2, 1]]
 
 
+def test_sums_that_cancel_are_no_divergence(compare):
+    net = Network()
+    x = net.data(40, 300)
+    centred = net.arithmetic("SUB", x, net.mean(x, [1], keep_dims=True))
+    assert compare(net.finish(net.mean(centred, [1])))["first_divergence"] is None
+
+
 def test_unseeded_random_numbers_are_no_divergence(compare):
     net = FlowNetwork()
     noise = net.op("RANDOM_UNIFORM", [net.integer([8])], net.result([8]), "RandomOptions")

@@ -16,6 +16,7 @@ Unit = Literal["steps", "relative", "values"]
 _INNER_ROUNDING = 0.05
 _HALF_FLOAT_ERROR = 1e-2
 _FEW_VALUES = 16
+_CANCELLED_SHARE = 1e-2
 _SUMS = (ir.ops.FullyConnected, ir.ops.BatchMatMul, ir.ops.Convolution, ir.ops.Reduce)
 
 
@@ -54,11 +55,11 @@ def difference(info: OperandInfo, actual: Array, expected: Array, scale: float) 
 
 
 def least_scale(node: Node, tensors: Mapping[Operand, Array]) -> float:
-    """A few sums may all be small by chance, and still have the rounding errors of their terms."""
-    is_few = len(node.outputs) == 1 and np.size(tensors.get(node.output, ())) < _FEW_VALUES
-    if is_few and isinstance(node.op, _SUMS) and node.data in tensors:
-        return _largest(_wide(node.data.info.dequantize(tensors[node.data])))
-    return 0
+    """Sums whose terms cancel still have those terms' rounding errors. A few may by chance."""
+    if not (isinstance(node.op, _SUMS) and node.data in tensors) or node.outputs[0].is_quantized:
+        return 0
+    share = 1 if np.size(tensors.get(node.outputs[0], ())) < _FEW_VALUES else _CANCELLED_SHARE
+    return share * _largest(_wide(node.data.info.dequantize(tensors[node.data])))
 
 
 @dataclass(frozen=True)
