@@ -3,7 +3,6 @@
 import os
 from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
-from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +11,15 @@ import click
 import neurun
 from neurun.plugin import Settings
 from neurun_cli import options
-from neurun_cli.files.inputs import Feed
 from neurun_cli.terminal import plain, print_json, print_table, progress
-from neurun_cli.timing.feeds import one_feed
+from neurun_cli.timing.feeds import MADE_UP_HINT, one_feed
 from neurun_cli.timing.trials import Trial
 from neurun_cli.timing.units import digits, duration
 
 Row = Mapping[str, Any]
 
 _TIMES = {
+    "import": "import_seconds",
     "first load": "first_load_seconds",
     "cached load": "cached_load_seconds",
     **{name: f"{name}_seconds" for name in ("p50", "p90", "p99")},
@@ -76,30 +75,31 @@ def bench(
 ) -> None:
     """Measure load time, latency, throughput and memory.
 
-    Each row is measured in new processes, with a cache of their own. A load includes the imports.
-    LiteRT gets rows too, if ai-edge-litert is installed.
+    Each row is measured in new processes, with a cache of their own. LiteRT gets
+    rows too, if ai-edge-litert is installed.
     """
     settings = [*map(Settings.read, backends)] or [Settings.read()]
     runtimes: list[str | None] = [",".join(x.backends) for x in settings]
     if not no_litert and find_spec("ai_edge_litert"):
         runtimes.append(None)
     counts = [Settings.read(threads=n).threads for n in threads] or _default_counts()
-    trials = [Trial(model, x, n) for model in models for n in counts for x in runtimes]
     rows: list[Row] = []
-    for model, group in groupby(progress(list(dict.fromkeys(trials)), "bench"), lambda x: x.model):
-        try:
-            feed = _feed(model, inputs)
-        except neurun.Error as error:  # one bad model must not cost the rest
-            rows.append({"model": str(model), "error": str(error)})
-            continue
-        for x in group:
-            what = {"model": str(model), "runtime": x.runtime, "threads": x.threads}
-            rows.append(what | x.measure(feed, seconds))
+    for model in models:
+        trials = [
+            Trial(model, x, n) for n in counts for x in runtimes if x or _may_be_tflite(model)
+        ]
+        own = _measure(model, list(dict.fromkeys(trials)), inputs, seconds)
+        if not as_json:
+            click.echo("\n" * bool(rows) + plain(model))
+            _print(own)
+        rows += own
     if as_json:
         print_json(rows)
-    else:
-        _print(rows)
     raise SystemExit(int(any("error" in x and x.get("runtime") != "LiteRT" for x in rows)))
+
+
+def _may_be_tflite(model: Path) -> bool:
+    return not model.is_dir() and model.suffix.lower() not in (".circle", ".zip")
 
 
 def _default_counts() -> list[int]:
@@ -107,20 +107,31 @@ def _default_counts() -> list[int]:
     return [count] if os.environ.get("NEURUN_NUM_THREADS", "").strip() else [1, count]
 
 
-def _feed(model: Path, inputs: Sequence[Path]) -> Feed:
-    return one_feed(inputs, [operand.info for operand in neurun.read_model(model).main.inputs])
+def _measure(
+    model: Path, trials: Sequence[Trial], inputs: Sequence[Path], seconds: float
+) -> list[Row]:
+    try:
+        feed = one_feed(inputs, [x.info for x in neurun.read_model(model).main.inputs])
+    except neurun.Error as error:  # one bad model must not cost the rest
+        return [{"model": str(model), "error": str(error)}]
+    rows: list[Row] = []
+    for trial in progress(trials, model.name):
+        found = trial.measure(feed, seconds)
+        if found.pop("is_due_to_inputs", False) and not inputs:
+            found["error"] += f". {MADE_UP_HINT} with --input"
+        rows.append(
+            {"model": str(model), "runtime": trial.runtime, "threads": trial.threads} | found
+        )
+    return rows
 
 
 def _print(rows: Sequence[Row]) -> None:
-    for number, (model, group) in enumerate(groupby(rows, lambda row: row["model"])):
-        own = list(group)
-        click.echo("\n" * bool(number) + plain(model))
-        if measured := [row for row in own if "error" not in row]:
-            _print_figures(measured)
-        failed = [row for row in own if "error" in row]
-        for runtime, error in dict.fromkeys((x.get("runtime"), x["error"]) for x in failed):
-            start = f"{runtime} cannot run it" if runtime else "Error"
-            click.echo(plain(f"{start}: {' '.join(error.split())}"), err=runtime != "LiteRT")
+    if measured := [row for row in rows if "error" not in row]:
+        _print_figures(measured)
+    failed = [row for row in rows if "error" in row]
+    for runtime, error in dict.fromkeys((x.get("runtime"), x["error"]) for x in failed):
+        start = f"{runtime} cannot run it" if runtime else "Error"
+        click.echo(plain(f"{start}: {' '.join(error.split())}"), err=runtime != "LiteRT")
 
 
 def _print_figures(rows: Sequence[Row]) -> None:

@@ -63,14 +63,10 @@ def profile(
     session = neurun.load(model, backends=backends, threads=threads)
     runner = session if signature is None else session.signatures[signature]
     feed = one_feed(inputs, runner.inputs)
-    if trace:
-        neurun.Profile([]).save(trace)  # so that a bad path fails before the work
     try:
         found, seconds = _measure(runner, feed, runs)
     except neurun.InputError as error:
         raise (error if inputs else neurun.InputError(f"{error}. {MADE_UP_HINT}")) from None
-    if trace:
-        found.save(trace)
     times = found.by_op()
     whole = sum(x.seconds for x in times)
     report: Row = {
@@ -87,10 +83,11 @@ def profile(
     }
     if as_json:
         print_json(report)
-        return
-    _print(report, None if show_all else top)
+    else:
+        _print(report, None if show_all else top)
     if trace:
-        click.echo(f"\nsaved {plain(trace)}; open it at https://ui.perfetto.dev")
+        found.save(trace)
+        click.echo(f"\nsaved {plain(trace)}; open it at https://ui.perfetto.dev", err=as_json)
 
 
 def _measure(runner: neurun.Runner, feed: Feed, runs: int | None) -> tuple[neurun.Profile, float]:
@@ -178,7 +175,7 @@ def _print_ops(rows: Sequence[Row], top: int | None) -> None:
 
 def _cells(row: Row) -> list[str]:
     rates = (row[f"{unit}_per_second"] for unit in ("multiply_adds", "bytes"))
-    shown = (digits(round(rate / 1e9, 3)) if rate else "" for rate in rates)
+    shown = (digits(round(rate / 1e9, 3)) if rate >= 1e6 else "" for rate in rates)
     return [duration(row["seconds"]), f"{row['share']:.1%}", *shown]
 
 

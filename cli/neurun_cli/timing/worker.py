@@ -21,18 +21,18 @@ _WARMING_SHARE = 0.2
 Run = Callable[[], object]
 
 
-def _neurun(model: str, backends: str, threads: int, inputs: Sequence[Any], named: Any) -> Run:
-    import neurun
-
+def _neurun(
+    neurun: Any, model: str, backends: str, threads: int, inputs: Sequence[Any], named: Any
+) -> Run:
     run = neurun.load(model, backends=backends, threads=threads).run
     return (lambda: run(*inputs, **named)) if named else (lambda: run(*inputs))
 
 
-def _litert(model: str, threads: int, inputs: Sequence[Any], named: Mapping[str, Any]) -> Run:
+def _litert(
+    litert: Any, model: str, threads: int, inputs: Sequence[Any], named: Mapping[str, Any]
+) -> Run:
     """From arrays to new arrays, as neurun is timed."""
-    interpreter = import_module("ai_edge_litert.interpreter").Interpreter(
-        model, num_threads=threads
-    )
+    interpreter = litert.Interpreter(model, num_threads=threads)
     details, feed = interpreter.get_input_details(), []
     by_name = {x["name"]: x for x in details}
     pairs = [*zip(details, inputs, strict=False), *((by_name[k], x) for k, x in named.items())]
@@ -77,9 +77,12 @@ def _times(run: Run, seconds: float, fewest: int) -> Sequence[float]:
 def _measure(seconds: float, backends: str | None, **job: Any) -> dict[str, Any]:
     """With no `backends`, of LiteRT. With no `seconds`, only as far as the first result."""
     before, start = _peak_bytes(), perf_counter()
-    run = _neurun(backends=backends, **job) if backends else _litert(**job)
+    module = import_module("neurun" if backends else "ai_edge_litert.interpreter")
+    imported = perf_counter()
+    run = _neurun(module, backends=backends, **job) if backends else _litert(module, **job)
     run()
-    result: dict[str, Any] = {"first_result_seconds": perf_counter() - start}
+    result: dict[str, Any] = {"first_result_seconds": perf_counter() - imported}
+    result["import_seconds"] = imported - start
     run()  # some runtimes allocate late; after this, the list of times would count too
     after = _peak_bytes()
     result["memory_bytes"] = after and before and after - before
@@ -98,6 +101,7 @@ def main(job: Path, result: Path) -> None:
         found = _measure(**arguments)
     except Exception as error:
         found = {"error": str(error) or repr(error)}
+        found["is_due_to_inputs"] = type(error).__name__ == "InputError"
     result.write_text(json.dumps(found))
 
 
