@@ -1,5 +1,9 @@
 """Each mistake gives one error that names its cause."""
 
+import io
+import tarfile
+import zipfile
+
 import numpy as np
 import pytest
 
@@ -7,6 +11,13 @@ import neurun
 from support.builder import VALID
 from support.network import Network, classifier
 from support.seeds import seeds
+
+
+def zipped(*names):
+    with zipfile.ZipFile(stream := io.BytesIO(), "w") as archive:
+        for name in names:
+            archive.writestr(name, "")
+    return stream.getvalue()
 
 
 @pytest.mark.parametrize(
@@ -18,8 +29,20 @@ from support.seeds import seeds
         (b"\n\n<!DOCTYPE html><html>", "web page"),
         (b"PK\x03\x04....", "zip archive"),
         (classifier()[1][:700], "truncated or damaged"),
+        (classifier()[1][:6], "truncated"),
+        (b"\xef\xbb\xbf<!-- saved from url -->\r\n<html>", "web page"),
+        (b'{"error": "not found"}', "JSON"),
+        (b"\x08\x09\x12\x07pytorch\x1a\x052.1.0:", "ONNX"),
+        (b"\x89HDF\r\n\x1a\n", "Keras"),
+        (zipped("config.json", "model.weights.h5"), "Keras"),
+        (zipped("model/data.pkl"), "PyTorch"),
+        (
+            bytes(2) + zipped("a.tflite", "b.tflite"),
+            r"bundle with the models \['a.tflite', 'b.tflite'",
+        ),
+        (tarfile.TarInfo("model.tflite").tobuf(), "tar archive"),
     ],
-    ids=range(6),
+    ids=lambda value: value[:12] if isinstance(value, str) else "",
 )
 def test_not_a_model(content, cause, tmp_path):
     path = tmp_path / "model.tflite"

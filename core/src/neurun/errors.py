@@ -4,6 +4,8 @@ import difflib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+_NO_MEMORY = "it needs more memory than this process can get"
+
 
 class Error(Exception):
     """The base of all of neurun's errors."""
@@ -44,6 +46,8 @@ def blamed_on(culprit: str) -> Iterator[None]:
         yield
     except Error:
         raise
+    except MemoryError as error:
+        raise UnsupportedError(f"{culprit}: {_NO_MEMORY}") from error
     except Exception as error:
         raise BackendError(f"{culprit} failed: {type(error).__name__}: {error}") from error
 
@@ -55,3 +59,5 @@ def located(place: object) -> Iterator[None]:
         yield
     except (InputError, ModelError, UnsupportedError) as error:
         raise type(error)(f"{place}: {error}") from error.__cause__
+    except MemoryError as error:
+        raise UnsupportedError(f"{place}: {_NO_MEMORY}") from error

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from neurun.compiler.plan import HOST, RunRegion, Step, Transfer, Wait
 from neurun.ir import STRING, Graph, Operand
+from neurun.limits import check_memory
 from neurun.plugin import Lifetime, MemoryPlan, TensorBuilder, plan_memory
 
 
@@ -66,6 +67,7 @@ def plan_arenas(
         lifetimes[memory][operand] = life._replace(last=max(life.last, last))
     for operand in (*graph.inputs, *graph.outputs):
         lifetimes[HOST].pop(operand, None)
+    check_memory(sum(x.info.nbytes for x in graph.outputs if not x.info.dynamic))
     return {memory: plan_memory(lives) for memory, lives in lifetimes.items()}
 
 

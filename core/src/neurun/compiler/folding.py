@@ -1,6 +1,7 @@
 """Computes what needs no input data."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,16 +9,44 @@ import numpy as np
 from neurun.compiler.subgraphs import within
 from neurun.errors import InputError, ModelError, located
 from neurun.ir import ABSENT, Graph, Node, Op, Operand, ops
+from neurun.limits import FREE_BYTES
+
+_GROWTH = 16  # 8 bits to float32, and then a few rearrangements
+_SHAPE_BYTES = 256  # always folded, as shapes may depend on them
 
 
-def fold_constants(graph: Graph) -> Graph:
+class Room:
+    """For computed constants. What does not fit is left for each run to compute."""
+
+    def __init__(self) -> None:
+        self._left = FREE_BYTES
+        self._known: set[Operand] = set()
+
+    def takes(self, node: Node) -> bool:
+        """The model's own constants earn room, so that all its weights can be converted."""
+        earned = {x for x in node.inputs if x.is_constant} - self._known
+        self._known |= earned
+        self._left += _GROWTH * sum(x.info.nbytes for x in earned)
+        needed = sum(x.info.nbytes for x in node.outputs)
+        if needed > max(self._left, _SHAPE_BYTES):
+            return False
+        self._left -= needed
+        return True
+
+    def add(self, constants: list[Operand]) -> list[Operand]:
+        self._known.update(constants)
+        return constants
+
+
+def fold_constants(graph: Graph, room: Room | None = None) -> Graph:
     """Computes what holds for all input shapes, so that they all share the results."""
+    room = room or Room()
     new: dict[Operand, Operand] = {}
     nodes = []
     for old in graph.nodes:
-        node = within(old.renamed(new), fold_constants)
+        node = within(old.renamed(new), partial(fold_constants, room=room))
         with located(node):
-            values = folded(node.with_derived_shapes()) if _is_constant(node) else None
+            values = folded(node.with_derived_shapes(), room) if _is_constant(node) else None
         if values is not None:
             new.update(zip(node.outputs, values, strict=True))
             node = computed(node)
@@ -25,11 +54,11 @@ def fold_constants(graph: Graph) -> Graph:
     return replace(graph, nodes=tuple(nodes), outputs=tuple(new.get(x, x) for x in graph.outputs))
 
 
-def folded(node: Node) -> list[Operand] | None:
+def folded(node: Node, room: Room) -> list[Operand] | None:
     """The outputs as constants, if they can be. The node's shapes have been derived."""
     if not (_is_constant(node) or isinstance(node.op, ops.ShapeQuery)):
         return None
-    if not node.op.can_evaluate(node):
+    if not (node.op.can_evaluate(node) and room.takes(node)):
         return None
     inputs: list[Any] = [None if x is ABSENT else x.value for x in node.inputs]
     try:
@@ -39,9 +68,8 @@ def folded(node: Node) -> list[Operand] | None:
         raise ModelError(str(error)) from None
     arrays = results if isinstance(results, tuple) else [results]
     # In C order, as backends expect of every tensor.
-    return [
-        x.with_value(np.asarray(a, order="C")) for x, a in zip(node.outputs, arrays, strict=True)
-    ]
+    pairs = zip(node.outputs, arrays, strict=True)
+    return room.add([x.with_value(np.asarray(array, order="C")) for x, array in pairs])
 
 
 def computed(node: Node) -> Node:

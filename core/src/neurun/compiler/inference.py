@@ -9,10 +9,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from neurun.compiler.folding import computed, folded
+from neurun.compiler.folding import Room, computed, folded
 from neurun.compiler.inlining import bound, inlined
 from neurun.errors import ModelError, located
 from neurun.ir import Graph, Node, Operand, Shape, ShapeUnknown, ops
+from neurun.limits import check_op_count
 
 
 class Specialized(NamedTuple):
@@ -24,7 +25,10 @@ class Specialized(NamedTuple):
         return not self.rest and not any(node.is_dynamic for node in self.graph.nodes)
 
 
-def specialize(graph: Graph, input_shapes: Sequence[Shape]) -> Specialized:
+def specialize(
+    graph: Graph, input_shapes: Sequence[Shape], room: Room | None = None
+) -> Specialized:
+    room = room or Room()
     inputs = tuple(
         _reused(x, x.with_shape(s)) for x, s in zip(graph.inputs, input_shapes, strict=True)
     )
@@ -45,8 +49,9 @@ def specialize(graph: Graph, input_shapes: Sequence[Shape]) -> Specialized:
                 if expansion := _expansion(node):
                     now.append(ops.NOP.replacing(node, "replaced by the ops below"))
                     pending.extendleft(reversed(inlined(expansion, node)))
+                    check_op_count(len(now) + len(pending))
                     continue
-                derived, results = _derived(node)
+                derived, results = _derived(node, room)
             new.update(zip(node.outputs, results, strict=True))
             waiting.update(x for x in derived.outputs if x.info.dynamic)
             now.append(derived)
@@ -69,20 +74,20 @@ def _expansion(node: Node) -> Graph | None:
         return None
 
 
-def _derived(node: Node) -> tuple[Node, Sequence[Operand]]:
+def _derived(node: Node, room: Room) -> tuple[Node, Sequence[Operand]]:
     """The node to run, and what later nodes read in place of its outputs."""
     if isinstance(node.op, ops.While):
-        return _derived_loop(node, node.op)
+        return _derived_loop(node, node.op, room)
     if isinstance(node.op, ops.Branch):
-        node = _derived_branch(node, node.op)
+        node = _derived_branch(node, node.op, room)
         return node, node.outputs
     outputs = tuple(map(_reused, node.outputs, node.with_derived_shapes().outputs))
     node = node if outputs == node.outputs else replace(node, outputs=outputs)
-    values = folded(node)
+    values = folded(node, room)
     return (node, node.outputs) if values is None else (computed(node), values)
 
 
-def _derived_loop(node: Node, op: ops.While) -> tuple[Node, Sequence[Operand]]:
+def _derived_loop(node: Node, op: ops.While, room: Room) -> tuple[Node, Sequence[Operand]]:
     carried = len(node.outputs)
     updated_by_cond = range(carried - len(op.cond.outputs) + 1, carried)
     unchanged = {
@@ -92,7 +97,7 @@ def _derived_loop(node: Node, op: ops.While) -> tuple[Node, Sequence[Operand]]:
     }
     graphs = [bound(graph, unchanged) for graph in (op.cond, op.body)]
     shapes = [operand.shape for operand in node.inputs]
-    cond, body = parts = [specialize(graph, shapes) for graph in graphs]
+    cond, body = parts = [specialize(graph, shapes, room) for graph in graphs]
     keeps_shapes = (
         all(part.is_static for part in parts)
         and [x.shape for x in body.graph.outputs] == shapes[:carried]
@@ -103,11 +108,11 @@ def _derived_loop(node: Node, op: ops.While) -> tuple[Node, Sequence[Operand]]:
     return node, [same.get(i, operand) for i, operand in enumerate(node.outputs)]
 
 
-def _derived_branch(node: Node, op: ops.Branch) -> Node:
+def _derived_branch(node: Node, op: ops.Branch, room: Room) -> Node:
     arguments = op.arguments(node)
     graphs = [bound(graph, dict(enumerate(arguments))) for graph in op.subgraphs.values()]
     try:
-        parts = [specialize(graph, [x.shape for x in arguments]) for graph in graphs]
+        parts = [specialize(graph, [x.shape for x in arguments], room) for graph in graphs]
     except ModelError:  # the selector may be there to keep these shapes from that branch
         return _with_graphs(node, op, graphs, None)
     shapes = {tuple(x.shape for x in part.graph.outputs) for part in parts}

@@ -14,11 +14,11 @@ def absorb_pads(graph: Graph) -> Graph:
     """Has a convolution read the input of a Pad, and do that padding itself."""
     static = (node for node in graph.nodes if not node.is_dynamic)
     pads = {node.output: node for node in static if isinstance(node.op, ops.Pad)}
-    readers = graph.readers()
+    readers, results = graph.readers(), set(graph.outputs)
     changed: dict[Node, Node] = {}
     for padded, pad in pads.items():
         absorbed = [_absorbing(pad, reader) for reader in readers[padded]]
-        if absorbed and all(absorbed) and padded not in graph.outputs:
+        if absorbed and all(absorbed) and padded not in results:
             changed.update(
                 (old, new) for old, new in zip(readers[padded], absorbed, strict=True) if new
             )

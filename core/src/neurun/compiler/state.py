@@ -13,6 +13,7 @@ import numpy as np
 
 from neurun.errors import ModelError, UnsupportedError, located
 from neurun.ir import STRING, Array, Graph, Node, Op, Operand, OperandInfo, ops
+from neurun.limits import check_memory
 
 
 @dataclass(eq=False)
@@ -41,6 +42,7 @@ class Variables:
 
     def purified(self, graph: Graph) -> PureGraph:
         walk = _Walk(self, graph, {})
+        check_memory(sum(variable.info.nbytes for variable in walk.reads))
         reads, writes = tuple(walk.reads), tuple(walk.writes)
         return PureGraph(walk.graph(reads, writes), reads, writes)
 

@@ -12,11 +12,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from neurun.errors import ModelError, UnsupportedError
 from neurun.ir.quantization import Quantization
+from neurun.limits import MAX_TENSOR_BYTES
 
 Array: TypeAlias = NDArray[Any]
 Shape: TypeAlias = tuple[int, ...]
-
-MAX_TENSOR_BYTES = 1 << 34
 
 STRING: np.dtype[Any] = np.dtype(object)
 """A string tensor is an array of `bytes` objects."""

@@ -32,7 +32,7 @@ def fuse(region: Region, can_link: Callable[[Chain, Node], bool]) -> list[Chain]
             and len(node.outputs) == len(by_output[operand].head.outputs) == 1
             and operand.shape == node.output.shape
             and operand not in results
-            and set(readers[operand]) == {node}
+            and all(reader is node for reader in readers[operand])
             and can_link(by_output[operand], node)
         )
 

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from neurun.ir import Array, Shape
+from neurun.limits import check_memory
 
 ALIGNMENT = 64  # a cache line, and the widest vector
 _MOST_FITTED = 8192  # blocks, over all tries; fitting takes time in their square
@@ -42,7 +43,8 @@ def plan_memory(lifetimes: Mapping[Key, Lifetime]) -> MemoryPlan[Key]:
     large, small = np.split(blocks, [_MOST_FITTED])
     offsets = _best_fit(large)
     offsets = np.append(offsets, _recycled(small) + _top(large, offsets))
-    return MemoryPlan(dict(zip(keys, offsets.tolist(), strict=True)), _top(blocks, offsets))
+    check_memory(total := _top(blocks, offsets))
+    return MemoryPlan(dict(zip(keys, offsets.tolist(), strict=True)), total)
 
 
 def _top(blocks: Array, offsets: Array) -> int:

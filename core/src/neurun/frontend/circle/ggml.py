@@ -7,8 +7,8 @@ import numpy as np
 from neurun.errors import ModelError, UnsupportedError
 from neurun.frontend.tflite.schema import item, numbers, text
 from neurun.frontend.tflite.storage import buffer_bytes
-from neurun.frontend.tflite.tensors import MAX_RANK
 from neurun.ir import Operand, OperandInfo
+from neurun.limits import MAX_RANK
 
 _BLOCK = 32
 _SCALE, _NIBBLES, _BYTES = ("scale", "<f2"), ("nibbles", "u1", 16), ("bytes", "i1", 32)

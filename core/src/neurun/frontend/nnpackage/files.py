@@ -9,7 +9,7 @@ import unicodedata
 import zipfile
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import BinaryIO
@@ -76,6 +76,8 @@ class Folder(Files):
             return cls(whole, label)
         if whole.name == "metadata" and os.path.lexists(whole / "MANIFEST"):
             return cls(whole.parent, label)
+        if (whole / "saved_model.pb").exists():
+            raise ModelError(f"{label} is a TensorFlow SavedModel; convert it to .tflite first")
         raise ModelError(f"{label} is a folder that {_NO_MANIFEST}; give the path of a model")
 
     def size(self, name: str) -> int | None:
@@ -106,13 +108,16 @@ class Archive(Files):
 
     @staticmethod
     def starts(head: bytes) -> bool:
-        return head.startswith((b"PK\x03\x04", b"PK\x05\x06"))
+        """MediaPipe puts zeros before its bundles, to align the models in them."""
+        return head[:8].lstrip(b"\0").startswith((b"PK\x03\x04", b"PK\x05\x06"))
 
     def _find_top(self) -> str:
         paths = [PurePosixPath(name) for name in self._entries if name.endswith(MANIFEST)]
         tops = [p.parent.parent for p in paths if p.match(MANIFEST) and "__MACOSX" not in p.parts]
         if not tops:
-            raise ModelError(f"{self.label} is a zip archive that {_NO_MANIFEST}; unpack the model")
+            raise ModelError(
+                f"{self.label} is a zip archive that {_NO_MANIFEST}; {_advice(self._entries)}"
+            )
         top, *others = sorted(tops, key=lambda path: (len(path.parts), path))
         if beside := [other for other in others if top not in other.parents]:
             both = f"{str(top)!r} and {str(beside[0])!r}"
@@ -144,6 +149,17 @@ class Archive(Files):
 
     def _key(self, name: str) -> str:
         return _normalized(f"{self._top}/{inside(name)}")
+
+
+def _advice(names: Collection[str]) -> str:
+    """For a zip of another kind."""
+    if "model.weights.h5" in names:
+        return "it is a Keras file, so convert it to .tflite first"
+    if any(name.endswith("data.pkl") for name in names):
+        return "it is a PyTorch file, so convert it to .tflite first"
+    if models := [name for name in names if name.lower().endswith((".tflite", ".circle"))]:
+        return f"it is a bundle with the models {models[:8]}, so unpack it and load one"
+    return "unpack the model"
 
 
 @contextmanager

@@ -11,13 +11,15 @@ import tflite
 from flatbuffers.number_types import Int32Flags
 
 from neurun.errors import ModelError, UnsupportedError, located
+from neurun.frontend.tflite.allowance import Allowance
 from neurun.frontend.tflite.options import Context, read_op
 from neurun.frontend.tflite.schema import builtin_codes, enum_name, item, numbers, text
 from neurun.frontend.tflite.storage import buffer_bytes
 from neurun.frontend.tflite.tensors import read_intermediate, read_operand
 from neurun.ir import ABSENT, Array, Graph, Model, Node, Op, Operand, Signature, ops
+from neurun.limits import MAX_NESTING, check_op_count
 
-MAX_NESTING = 32
+_LEAST_SHARED_BYTES = 1024
 _CASE, _CASE_CODE, _CASE_OPTIONS = "STABLEHLO_CASE", 209, 23  # newer than the bindings
 
 
@@ -29,6 +31,10 @@ class Reader:
         self.label = label
         self._graphs: dict[int, Graph] = {}
         self._open: list[int] = []  # the subgraphs that are being read, outermost first
+        self._extents: dict[int, tuple[int, int]] = {}  # of each subgraph: its ops and its depth
+        self._op_count = self._deepest = 0
+        self._allowance = Allowance(len(data))
+        self._weights: dict[object, Operand] = {}
 
     @cached_property
     def root(self) -> Any:
@@ -56,28 +62,41 @@ class Reader:
     def graph(self, index: int) -> Graph:
         if index in self._open:
             raise ModelError(f"subgraph {index} runs itself")
-        if len(self._open) > MAX_NESTING:
+        ops_before, deepest = self._op_count, self._deepest
+        count, depth = self._extents.get(index, (1, 0))
+        self._count(count)
+        self._deepest = len(self._open) + depth
+        if self._deepest > MAX_NESTING:
             raise UnsupportedError(f"its subgraphs nest deeper than the limit of {MAX_NESTING}")
         if index not in self._graphs:
             self._open.append(index)
             self._graphs[index] = self.read_graph(item(self.root, "Subgraphs", index))
             self._open.pop()
+            self._extents[index] = self._op_count - ops_before, self._deepest - len(self._open)
+        self._deepest = max(deepest, self._deepest)
         return self._graphs[index]
 
-    def read_graph(self, subgraph: Any) -> Graph:
-        operators = list(map(subgraph.Operators, range(subgraph.OperatorsLength())))
+    def _count(self, count: int) -> None:
+        self._op_count += count
+        check_op_count(self._op_count)
 
-        @cache
-        def written() -> set[int]:
-            results = (i for operator in operators for i in numbers(operator, "Outputs"))
-            return {*numbers(subgraph, "Inputs"), *results}
+    def read_graph(self, subgraph: Any) -> Graph:
+        self._count(subgraph.OperatorsLength())
+        operators = list(map(subgraph.Operators, range(subgraph.OperatorsLength())))
+        borders = subgraph.InputsLength() + subgraph.OutputsLength()
+        self._allowance.spend_on_numbers(borders + sum(x.OutputsLength() for x in operators))
+        results = [numbers(operator, "Outputs") for operator in operators]
+        written = set(numbers(subgraph, "Inputs")).union(*results)
 
         @cache
         def operand(index: int) -> Operand:
-            found = self.read_operand(subgraph, item(subgraph, "Tensors", index))
+            tensor = item(subgraph, "Tensors", index)
+            found = self.read_operand(subgraph, tensor)
             # Only its use tells an empty constant from a tensor that other inputs would fill.
-            is_filled = found.info.size == 0 and index in written()
-            return Operand(replace(found.info, index=index), None if is_filled else found.value)
+            is_filled = found.info.size == 0 and index in written
+            found = Operand(replace(found.info, index=index), None if is_filled else found.value)
+            self._allowance.spend_on_operand(found)
+            return found if index in written else self._shared(found, tensor)
 
         nodes = []
         for index, operator in enumerate(operators):
@@ -86,11 +105,21 @@ class Reader:
                 inputs = tuple(
                     ABSENT if i == -1 else operand(i) for i in numbers(operator, "Inputs")
                 )
-                outputs = tuple(map(operand, numbers(operator, "Outputs")))
+                outputs = tuple(map(operand, results[index]))
                 op = self.read_op(builtin, subgraph, operator, inputs)
                 nodes.append(Node(op, inputs, outputs, index))
+                self._allowance.spend_on_node(nodes[-1])
         inputs, outputs = (tuple(map(operand, numbers(subgraph, f))) for f in ("Inputs", "Outputs"))
         return Graph(inputs, outputs, tuple(nodes))
+
+    def _shared(self, operand: Operand, tensor: Any) -> Operand:
+        """Weights that several signatures have become one operand, and so are packed once."""
+        info = operand.info
+        is_weights = operand.is_constant and info.nbytes >= _LEAST_SHARED_BYTES
+        if not is_weights or info.variable or tensor.Sparsity():
+            return operand
+        key = tensor.Buffer(), tensor.Type(), info.shape, info.quantization
+        return self._weights.setdefault(key, operand)
 
     def read_operand(self, subgraph: Any, tensor: Any) -> Operand:
         return read_operand(self.data, self.root, subgraph, tensor)

@@ -13,6 +13,7 @@ import tflite
 from neurun.errors import ModelError, UnsupportedError
 from neurun.frontend.tflite.schema import enum_name, numbers
 from neurun.ir import STRING, Array, OperandInfo
+from neurun.limits import FREE_BYTES, MAX_GROWTH
 
 MAX_SIZE = 2**31 - 1
 
@@ -21,6 +22,10 @@ def positions(sparsity: Any, info: OperandInfo, file_size: int) -> Array:
     """For each stored value, its index in the flattened dense tensor."""
     if info.size > MAX_SIZE or info.dtype == STRING:
         raise UnsupportedError(f"sparse tensor {info} must hold at most {MAX_SIZE} numbers")
+    if info.nbytes > FREE_BYTES + MAX_GROWTH * file_size:
+        raise UnsupportedError(
+            f"sparse tensor {info} expands past the limit for a file of this size"
+        )
     levels = [sparsity.DimMetadata(i) for i in range(sparsity.DimMetadataLength())]
     found = np.zeros(1, np.int64)
     for level, (size, stride) in zip(levels, _extents(sparsity, levels, info), strict=True):

@@ -13,8 +13,8 @@ from neurun.frontend.tflite.schema import item, numbers, text
 from neurun.frontend.tflite.sparsity import positions
 from neurun.frontend.tflite.storage import buffer_bytes, decode, storage_of
 from neurun.ir import Array, Operand, OperandInfo, Quantization
+from neurun.limits import MAX_RANK
 
-MAX_RANK = 16
 _EXTERNAL_BUFFER_SLOT = 24
 _NEGLIGIBLE_SCALE = 2.0**-40
 
