@@ -1,5 +1,7 @@
 """The entry point of the `neurun` command."""
 
+import io
+import sys
 from importlib import import_module
 from pkgutil import iter_modules
 from typing import Any
@@ -37,3 +39,5 @@ class _Group(click.Group):
 @click.version_option(package_name="neurun")
 def main() -> None:
     """Run .tflite and .circle models, and nnpackages. NEURUN_BACKENDS chooses where."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack the letters of a name
+        sys.stdout.reconfigure(errors="backslashreplace")

@@ -4,6 +4,7 @@ import json
 import math
 import sys
 from collections.abc import Container, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import TypeVar
 
 import click
@@ -58,3 +59,8 @@ def progress(items: Sequence[T], description: str) -> Iterable[T]:
         return items
     console, label = Console(stderr=True), escape(plain(description))
     return track(items, label, auto_refresh=False, console=console, transient=True)
+
+
+def waiting(description: str) -> AbstractContextManager[object]:
+    """Shows a spinner on standard error, if that is a terminal."""
+    return Console(stderr=True).status(description) if sys.stderr.isatty() else nullcontext()

@@ -111,7 +111,7 @@ def _measure(
     model: Path, trials: Sequence[Trial], inputs: Sequence[Path], seconds: float
 ) -> list[Row]:
     try:
-        feed = one_feed(inputs, [x.info for x in neurun.read_model(model).main.inputs])
+        feed = one_feed(model, inputs, [x.info for x in neurun.read_model(model).main.inputs])
     except neurun.Error as error:  # one bad model must not cost the rest
         return [{"model": str(model), "error": str(error)}]
     rows: list[Row] = []

@@ -20,8 +20,7 @@ from neurun_cli.comparing.report import as_record, print_report
 from neurun_cli.files.made_up import made_up_inputs
 from neurun_cli.files.metadata import Metadata, read_metadata
 from neurun_cli.graphs import chosen_graph
-from neurun_cli.terminal import print_json, progress
-from neurun_cli.waiting import waiting
+from neurun_cli.terminal import print_json, progress, waiting
 
 _LITERT = "litert"
 _MADE_UP_RUNS, _FILE_RUNS = 3, 100

@@ -14,8 +14,7 @@ from neurun_cli.inspecting.facts import describe, walk
 from neurun_cli.inspecting.pictures import FORMATS
 from neurun_cli.inspecting.placing import Placing, place
 from neurun_cli.inspecting.tables import print_description
-from neurun_cli.terminal import plain, print_json
-from neurun_cli.waiting import waiting
+from neurun_cli.terminal import plain, print_json, waiting
 
 
 @click.command()

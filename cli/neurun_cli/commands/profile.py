@@ -62,7 +62,7 @@ def profile(
     """
     session = neurun.load(model, backends=backends, threads=threads)
     runner = session if signature is None else session.signatures[signature]
-    feed = one_feed(inputs, runner.inputs)
+    feed = one_feed(model, inputs, runner.inputs)
     try:
         found, seconds = _measure(runner, feed, runs)
     except neurun.InputError as error:

@@ -1,6 +1,5 @@
 """`neurun run`"""
 
-import io
 import sys
 from collections.abc import Sequence
 from dataclasses import asdict, replace
@@ -112,8 +111,6 @@ def run(
     destinations = result_paths(output, runs, session.outputs) if output else [None] * len(runs)
     job = Job(session, metadata, normalization, names, top, min_score, len(runs) == 1)
     stdout = sys.stdout  # while the bar shows, that name leads to standard error
-    if isinstance(stdout, io.TextIOWrapper):  # its encoding may lack the letters of a label
-        stdout.reconfigure(errors="backslashreplace")
     tasks = list(zip(runs, destinations, strict=True))
     wants_bar = len(tasks) > 1 and (as_json or not stdout.isatty())  # else results show progress
     records, failures = [], 0

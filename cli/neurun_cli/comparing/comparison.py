@@ -7,7 +7,7 @@ from functools import cache
 
 import neurun
 from neurun import ir
-from neurun.ir import Array, Graph, Node, Operand
+from neurun.ir import Array, Graph, Node, Operand, ops
 from neurun_cli.comparing.measure import (
     Difference,
     Tolerance,
@@ -125,9 +125,9 @@ class Comparison:
 
 def _is_unseeded(node: Node) -> bool:
     op = node.op
-    if isinstance(op, ir.ops.ControlFlow):
+    if isinstance(op, ops.ControlFlow):
         return any(_is_unseeded(x) for graph in op.subgraphs.values() for x in graph.nodes)
-    return isinstance(op, ir.ops.Random) and not (op.seed or op.seed2)
+    return isinstance(op, ops.Random) and not (op.seed or op.seed2)
 
 
 def _downstream(graph: Graph, sources: Iterable[Node]) -> set[Operand]:

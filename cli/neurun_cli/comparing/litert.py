@@ -9,8 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import neurun
-from neurun import ir
-from neurun.ir import STRING, Array, Graph
+from neurun.ir import STRING, Array, Graph, ops
 from neurun_cli.comparing.probes import Tensors, computed_tensors
 
 KERNEL_SETS = {
@@ -33,7 +32,7 @@ class LiteRT:
         self._tensors = [  # it leaves unwritten the results of a loop or a branch that nothing uses
             x
             for x, node in computed_tensors(graph).items()
-            if x in used or not isinstance(node.op, ir.ops.ControlFlow)
+            if x in used or not isinstance(node.op, ops.ControlFlow)
         ]
         with _blamed("load the model"), warnings.catch_warnings():
             warnings.simplefilter("ignore")  # that keeping the tensors costs memory

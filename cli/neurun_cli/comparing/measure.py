@@ -7,8 +7,8 @@ from typing import Literal
 
 import numpy as np
 
-from neurun import OperandInfo, ir
-from neurun.ir import Array, Node, Operand
+from neurun import OperandInfo
+from neurun.ir import Array, Node, Operand, ops
 
 Unit = Literal["steps", "relative", "values"]
 
@@ -17,7 +17,7 @@ _INNER_ROUNDING = 0.05
 _HALF_FLOAT_ERROR = 1e-2
 _FEW_VALUES = 16
 _CANCELLED_SHARE = 1e-2
-_SUMS = (ir.ops.FullyConnected, ir.ops.BatchMatMul, ir.ops.Convolution, ir.ops.Reduce)
+_SUMS = (ops.FullyConnected, ops.BatchMatMul, ops.Convolution, ops.Reduce)
 
 
 @dataclass(frozen=True)
@@ -81,14 +81,14 @@ class Tolerance:
 
 def rounds_inside(node: Node) -> bool:
     """Whether it may quantise values that it then computes with."""
-    if isinstance(node.op, ir.ops.ControlFlow):
+    if isinstance(node.op, ops.ControlFlow):
         inner = [x for graph in node.op.subgraphs.values() for x in graph.nodes]
         return any(map(quantizes, inner))
-    return _is_hybrid(node) or (isinstance(node.op, ir.ops.Recurrent) and quantizes(node))
+    return _is_hybrid(node) or (isinstance(node.op, ops.Recurrent) and quantizes(node))
 
 
 def quantizes(node: Node) -> bool:
-    if isinstance(node.op, ir.ops.ControlFlow):
+    if isinstance(node.op, ops.ControlFlow):
         return rounds_inside(node)
     return _is_hybrid(node) or any(x.is_quantized for x in node.outputs)
 

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import neurun
 from neurun import ir
-from neurun.ir import Array, Graph, Node, Operand
+from neurun.ir import Array, Graph, Node, Operand, ops
 from neurun.plugin import CustomNode, KernelBuilder, KernelParams
 
 Tensors: TypeAlias = Mapping[Operand, Array]
@@ -24,12 +24,12 @@ def computed_tensors(graph: Graph) -> dict[Operand, Node]:
     tensors: dict[Operand, Node] = {}
     for node in graph.nodes:
         is_light = type(node.op).evaluate is not ir.Op.evaluate
-        if isinstance(node.op, ir.ops.ShapeQuery) or (is_light and known.issuperset(node.inputs)):
+        if isinstance(node.op, ops.ShapeQuery) or (is_light and known.issuperset(node.inputs)):
             known.update(node.outputs)
-        elif isinstance(node.op, ir.ops.Handle):
+        elif isinstance(node.op, ops.Handle):
             handles.update(node.outputs)
         else:
-            if isinstance(node.op, ir.ops.ControlFlow) and handles.intersection(node.inputs):
+            if isinstance(node.op, ops.ControlFlow) and handles.intersection(node.inputs):
                 handles.update(x for x in node.outputs if x.dtype == ir.STRING)
             tensors |= {x: node for x in node.outputs if not (x in handles or x.info.variable)}
     return tensors
@@ -57,7 +57,7 @@ class Probed:
         """By the index of the op."""
         found: dict[int, dict[str, None]] = {}
         for placement in self._chained.placements:
-            if placement.backend and placement.op != ir.ops.Custom(_PROBE).name:
+            if placement.backend and placement.op != ops.Custom(_PROBE).name:
                 found.setdefault(placement.index, {})[placement.backend] = None
         return {index: ",".join(names) for index, names in found.items()}
 
@@ -79,7 +79,7 @@ class _Probes(KernelBuilder):
             raw = {x: Operand(x.info) for x in node.outputs if x in tensors}
             nodes.append(replace(node, outputs=tuple(raw.get(x, x) for x in node.outputs)))
             for operand, source in raw.items():
-                probe = ir.ops.Custom.with_options(_PROBE, number=len(self._watched))
+                probe = ops.Custom.with_options(_PROBE, number=len(self._watched))
                 nodes.append(Node(probe, (source,), (operand,), node.index))
                 self._watched.append(operand)
         return replace(graph, nodes=tuple(nodes))

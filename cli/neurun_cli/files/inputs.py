@@ -13,7 +13,7 @@ from neurun import OperandInfo
 from neurun.ir import STRING, Array
 from neurun_cli.files import FileError, images, read_text, sounds
 from neurun_cli.files.images import Normalization
-from neurun_cli.files.metadata import Metadata, TensorMetadata, read_metadata
+from neurun_cli.files.metadata import Metadata, TensorMetadata
 
 _ARRAYS = {".npy", ".npz"}
 
@@ -58,16 +58,6 @@ def group_into_runs(paths: Sequence[Path], inputs: int) -> list[Sequence[Path]]:
             "give a file for each, or a .npz file with them all"
         )
     return [paths]
-
-
-def read_model_inputs(
-    model: Path,
-    paths: Sequence[Path],
-    infos: Sequence[OperandInfo],
-    normalization: Normalization | None = None,
-) -> Feed:
-    """The files of one run, prepared as the model's own metadata says."""
-    return read_inputs(paths, infos, normalization, read_metadata(model))
 
 
 def read_inputs(

@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from itertools import cycle
 
-from neurun import ir
-from neurun.ir import Graph, Operand
+from neurun.ir import Graph, Operand, ops
 from neurun_cli.inspecting.placing import NO_KERNEL, Placing
 from neurun_cli.terminal import plain
 
@@ -47,7 +46,7 @@ def boxes_of(graph: Graph, placing: Placing) -> list[Box]:
         details = [title, ": ".join(filter(None, [backend, reason]))]
         details += [_tensor("input", x) for x in node.inputs if x.info.index is not None]
         details += [_tensor("output", x) for x in node.outputs]
-        results = () if isinstance(node.op, ir.ops.Handle) else node.outputs[:2]
+        results = () if isinstance(node.op, ops.Handle) else node.outputs[:2]
         subtitle = ", ".join(map(_type, results))
         box = add(title, subtitle, details, backend or _NOWHERE, *node.inputs)
         writers |= dict.fromkeys(node.outputs, box)

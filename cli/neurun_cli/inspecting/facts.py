@@ -8,7 +8,7 @@ from typing import Any
 
 import neurun
 from neurun import OperandInfo, Placement, Quantization, ir
-from neurun.ir import Graph, Model, Node, Operand
+from neurun.ir import Graph, Model, Node, Operand, ops
 from neurun_cli.files.metadata import Metadata
 from neurun_cli.inspecting.placing import Placing
 
@@ -31,9 +31,9 @@ def walk(*graphs: Graph) -> Iterator[tuple[str, Node]]:
 
 
 def _subgraphs(op: ir.Op) -> dict[str, Graph]:
-    if isinstance(op, ir.ops.CallOnce):
+    if isinstance(op, ops.CallOnce):
         return {"init": op.init}
-    return op.subgraphs if isinstance(op, ir.ops.ControlFlow) else {}
+    return op.subgraphs if isinstance(op, ops.ControlFlow) else {}
 
 
 def describe(model: Model, graph: Graph, placing: Placing, metadata: Metadata) -> Record:

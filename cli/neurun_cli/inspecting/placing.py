@@ -9,6 +9,7 @@ from pathlib import Path
 
 import neurun
 from neurun import OperandInfo, Placement, ir
+from neurun.ir import ops
 
 NO_KERNEL = "no kernel"
 _MODEL_FAULTS = (neurun.UnsupportedError, neurun.ModelError, neurun.InputError)
@@ -50,7 +51,7 @@ def place(
     except _MODEL_FAULTS as error:
         problem = str(error)
     installed = {kernel.id for kernel in neurun.installed_kernels() if not kernel.problem}
-    customs = (node.op for node in nodes if isinstance(node.op, ir.ops.Custom))
+    customs = (node.op for node in nodes if isinstance(node.op, ops.Custom))
     if missing := {op.id: op.name for op in customs if op.id not in installed}:
         with suppress(*_MODEL_FAULTS, neurun.BackendError):
             return replace(compiled(missing), problem=problem)

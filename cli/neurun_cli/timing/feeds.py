@@ -7,14 +7,14 @@ import click
 
 from neurun import OperandInfo
 from neurun_cli.files import FileError
-from neurun_cli.files.images import Normalization
 from neurun_cli.files.inputs import Feed, group_into_runs, read_inputs
 from neurun_cli.files.made_up import made_up_inputs
+from neurun_cli.files.metadata import read_metadata
 
 MADE_UP_HINT = "The inputs were made up, in the shapes that the file records; give real ones"
 
 
-def one_feed(paths: Sequence[Path], infos: Sequence[OperandInfo]) -> Feed:
+def one_feed(model: Path, paths: Sequence[Path], infos: Sequence[OperandInfo]) -> Feed:
     """From the files of one run, or made up if there are none."""
     if not paths:
         return Feed(positional=made_up_inputs(infos))
@@ -22,6 +22,6 @@ def one_feed(paths: Sequence[Path], infos: Sequence[OperandInfo]) -> Feed:
     if others:
         raise FileError(f"these files make {1 + len(others)} runs; give the inputs of one")
     try:
-        return read_inputs(files, infos, Normalization(None, None))
+        return read_inputs(files, infos, metadata=read_metadata(model))
     except FileError as error:
         raise FileError(f"{', '.join(map(click.format_filename, files))}: {error}") from None
