@@ -98,6 +98,30 @@ def test_strides_move_up_through_a_residual_block(dtype):
     assert_close(neurun.load(net.finish(*outputs)).run(*feed), unthinned)
 
 
+def dynamic_range_conv(net, x, **strides):
+    weights = net.constant(net.rng.integers(-127, 127, (4, 1, 1, 8)), "int8", scale=[0.01] * 4)
+    inputs = [x, weights, net.fixed(4)]
+    return net.finish(net.op("CONV_2D", inputs, net.result([1] * 4), "Conv2DOptions", **strides))
+
+
+def test_pixels_that_a_stride_drops_count_towards_a_dynamic_range():
+    net = Network()
+    x = net.data(1, 9, 9, 8)
+    model = dynamic_range_conv(net, net.arithmetic("ADD", x, x), strideH=2, strideW=2)
+    (image,) = net.feed()
+    image[0, 1, 1, 0] = 9
+    assert_close(neurun.load(model).run(image), litert(model, image))
+
+
+def test_an_infinite_dynamic_range_gives_nan(backends):
+    net = Network()
+    model = dynamic_range_conv(net, net.data(2, 3, 3, 8), strideH=1, strideW=1)
+    (images,) = net.feed()
+    images[0, 1, 1, 0] = -np.inf
+    (results,) = neurun.load(model, backends=backends).run(images)
+    assert np.isnan(results[0]).all() and np.isfinite(results[1]).all()
+
+
 def test_weights_that_arrive_at_run_time():
     net = Network()
     inputs = [net.arithmetic("ADD", net.data(2, 6), net.fixed(6)), net.data(4, 6), net.data(4)]

@@ -34,6 +34,7 @@ def quantize_rows(
             extremes[:] = _M.minimum(extremes[0], value), _M.maximum(extremes[1], value)
         low, high = extremes[0].reduce(_M.minimum), extremes[1].reduce(_M.maximum)
         scale, factor, zero = _asymmetric(low, high) if asymmetric else _symmetric(low, high)
+        scale += scale * 0  # an infinite one becomes NaN, as no step has a value then
         for start, count in k.blocks(length, k.lanes):
             value = numbers.load(k.at(source, [row, start]), count, k.lanes)
             level = round_half_away(value * factor) + zero

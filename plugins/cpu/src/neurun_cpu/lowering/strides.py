@@ -53,6 +53,8 @@ def _strides_read(node: Node, own: Pair) -> Pair:
     """How far apart the pixels are that a node reads, if its own output is thinned by `own`."""
     if isinstance(node.op, ops.Arithmetic):
         return own
+    if node.type == "hybrid":  # every pixel counts towards the range
+        return _NO_STRIDE
     if isinstance(node.op, ops.Convolution) and all(
         sweep.kernel == 1 and sweep.before == sweep.after == 0 for sweep in node.op.sweeps(node)
     ):
