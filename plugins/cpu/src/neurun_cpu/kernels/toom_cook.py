@@ -62,10 +62,11 @@ class Filtering:
     def weight_matrix(self) -> Array:
         """[point, chunk, tap of the whole kernel]"""
         g, stride = _matrices(self.outputs, self.taps, self.is_integer)[1], self.sweep.stride
-        matrix = np.zeros((self.points, len(self.chunks), self.sweep.kernel + self.taps * stride))
+        matrix = np.zeros((self.points, len(self.chunks), self.sweep.kernel))
         for chunk, first in enumerate(self.chunks):
-            matrix[:, chunk, first : first + self.taps * stride : stride] = g
-        return matrix[..., : self.sweep.kernel]
+            taps = range(first, self.sweep.kernel, stride)[: self.taps]
+            matrix[:, chunk, taps] = g[:, : len(taps)]
+        return matrix
 
     def spread(self, inputs: Sequence[Value]) -> list[Value]:
         """The rows for a point and its negative share their even and their odd part."""

@@ -19,7 +19,8 @@ INDICES = frozenset({"int32", "int64"})
 PLAIN = FLOAT | INDICES | {"bool", "int8", "uint8", "int16"}
 MOVABLE = PLAIN | LEVELS | WIDE | {"complex64"}
 
-MOST_KERNELS = 256  # for the products of a batch, or the phases of a transposed convolution
+MOST_KERNELS = 256  # for the products of a batch, or the groups or phases of a convolution
+_MOST_OPERANDS = 1024  # of a node; each may need a kernel
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,8 @@ def _rules_of(op: type[Op]) -> list[Rule]:
 def rule_for(node: Node) -> Rule | None:
     """For a node that the reference backend takes."""
     op = type(node.op)
+    if max(len(node.inputs), len(node.outputs)) > _MOST_OPERANDS:
+        return None
     operands = (x for x in (*node.inputs, *node.outputs) if x is not ABSENT)
     if any(x.info.dynamic or not (x.info.size or x.is_constant) for x in operands):
         return None

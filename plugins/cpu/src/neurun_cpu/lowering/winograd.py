@@ -25,6 +25,7 @@ from neurun_cpu.lowering.schedule import Schedule
 
 _WORTH = 0.85  # of the usual kernel's time
 _MOST_POINTS = 36  # with more, float32 is too coarse
+_MOST_TAPS = 1024  # transforming the weights takes time and memory in their square
 _PLACEHOLDER_PIXELS = 1  # what a file records where any size will do
 _LEAST_CYCLES = 20_000  # a smaller layer is not worth the compiler's time
 _WEIGHT_BYTES_PER_CYCLE = 6  # from main memory
@@ -43,6 +44,8 @@ def choose_tiling(schedule: Schedule, node: NodeOf[ops.Convolution]) -> Tiling |
     ):
         return None
     if math.prod(x.output for x in sweeps) <= _PLACEHOLDER_PIXELS:
+        return None
+    if math.prod(x.kernel for x in sweeps) > _MOST_TAPS:
         return None
     images = node.data.shape[0]
 

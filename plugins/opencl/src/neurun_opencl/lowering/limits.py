@@ -1,9 +1,10 @@
 """Reasons to reject a node that many rules share. Each function gives one, or None."""
 
-from neurun.ir import ABSENT, Node, Operand
+from neurun.ir import ABSENT, Node, Operand, ops
 from neurun_opencl.codegen.value import C_TYPES
 
 MOST_ELEMENTS = 2**30  # so that an index fits an int, a window's reach beyond the edge included
+_MOST_SHAPES = 64  # among a node's operands; each is a kernel to build
 
 
 def reject_sizes(node: Node) -> str | None:
@@ -11,11 +12,15 @@ def reject_sizes(node: Node) -> str | None:
     sizes = [x.info.size * (2 if x.dtype.kind == "c" else 1) for x in operands]
     if 0 in sizes:
         return "it takes no empty tensors"
-    return (
-        "it takes no tensors of over 2**30 elements"
-        if max(sizes, default=0) > MOST_ELEMENTS
-        else None
-    )
+    if max(sizes, default=0) > MOST_ELEMENTS:
+        return "it takes no tensors of over 2**30 elements"
+    if len({x.shape for x in operands}) > _MOST_SHAPES:
+        return f"it takes tensors of at most {_MOST_SHAPES} different shapes"
+    slides = ops.Convolution, ops.Conv3D, ops.Pool2D
+    sweeps = node.op.sweeps(node) if isinstance(node.op, slides) else ()
+    if any(x.before + x.size + x.after > MOST_ELEMENTS for x in sweeps):
+        return "it takes no windows that reach over 2**30 pixels"
+    return None
 
 
 def is_real(operand: Operand) -> bool:

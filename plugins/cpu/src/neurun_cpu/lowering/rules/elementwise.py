@@ -28,6 +28,7 @@ from neurun_cpu.lowering.registry import (
 from neurun_cpu.lowering.schedule import Schedule
 
 _TABLE_FROM_SIZE, _TABLE_FROM_INSTRUCTIONS = 1024, 24
+_MOST_TERMS = 64  # of a sum, which is one formula; LLVM takes time in the square of its length
 _DIVISIONS = ops.Div, ops.FloorDiv, ops.FloorMod
 _CHOICES = ops.Extremum, ops.SelectV2  # of one of their inputs
 
@@ -49,6 +50,8 @@ def _types(op: type[Op]) -> Types:
 
 def _has_plain_operands(node: Node) -> bool:
     values = node.inputs[isinstance(node.op, ops.SelectV2) :]
+    if len(values) > _MOST_TERMS:
+        return False
     if not all(is_storable(x) and x.type == node.data.type for x in values):
         return False
     if isinstance(node.op, _CHOICES):

@@ -47,16 +47,23 @@ def _has_few_phases(node: NodeOf[ops.TransposeConv]) -> bool:
     return _is_plain(node) and math.prod(sweep.stride for sweep in sweeps) <= MOST_KERNELS
 
 
+def _has_few_groups(node: NodeOf[ops.Convolution]) -> bool:
+    return _is_plain(node) and (is_depthwise(node) or _groups(node) <= MOST_KERNELS)
+
+
+def _groups(node: NodeOf[ops.Convolution]) -> int:
+    return node.op.groups(node) if isinstance(node.op, ops.Conv2D) else 1
+
+
 _layer = partial(lowers, types=REALS | {"hybrid"}, accepts=_is_plain, has_epilogue=True)
 
 
-@_layer(ops.Conv2D, ops.DepthwiseConv2D)
+@_layer(ops.Conv2D, ops.DepthwiseConv2D, accepts=_has_few_groups)
 def lower_conv(schedule: Schedule, node: NodeOf[ops.Convolution]) -> None:
     if is_depthwise(node):
         return _lower_depthwise(schedule, node)
     image, ranges = in_dynamic_range(schedule, node, matmul_input(schedule, node))
-    epilogue = schedule.epilogue()
-    groups = node.op.groups(node) if isinstance(node.op, ops.Conv2D) else 1
+    epilogue, groups = schedule.epilogue(), _groups(node)
     if (
         isinstance(node.op, ops.Conv2D)
         and groups == 1
