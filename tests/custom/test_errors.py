@@ -38,6 +38,8 @@ ONE, FOUR = ["float32"], ["float32"] * 4
         ("Resampler", [IMAGE, MATRIX], ONE, {}, r"shape \[1, any, any, 2\]"),
         ("MaxUnpooling2D", [IMAGE, IMAGE], ONE, [1, 2], "must be 6 int32 values"),
         ("MaxUnpooling2D", [IMAGE, IMAGE], ONE, [1, 0, 2, 2, 2, 0], "'stride_width' must be from"),
+        ("MaxPoolingWithArgmax2D", [zeros(4)], ONE * 2, [1, 2, 2, 2, 2, 0], "must have shape"),
+        ("MaxPoolingWithArgmax2D", [IMAGE], ONE * 2, [1, 2, 2, 1 << 30, 2, 0], "from 1 to 256"),
         ("Einsum", [MATRIX, IMAGE], ONE, {"equation": "abc,abdc->a"}, "axis c has two sizes"),
         ("Einsum", [MATRIX], ONE, {"equation": "ab->a"}, "does not suit"),
         ("aeq.hadamard_rotation", [IMAGE], ONE, {"hadamard_size": 4}, "divides the last axis"),

@@ -5,8 +5,10 @@ import os
 from neurun.errors import UnsupportedError
 
 MAX_OPS = 250_000  # a subgraph's count once for each op that runs it
+OPERANDS_PER_OP = 16  # so many more inputs and outputs count as one more op
 MAX_NESTING = 32
-MAX_RANK = 16
+MAX_RANK = 16  # in a file; ops may derive twice as many axes, which is all that NumPy can walk
+MAX_LIST = 4096  # of axes or sizes, in a tensor that decides a shape
 MAX_TENSOR_BYTES = 16 << 30
 MAX_ARENA_BYTES = 64 << 30
 

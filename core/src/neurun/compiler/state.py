@@ -13,7 +13,7 @@ import numpy as np
 
 from neurun.errors import ModelError, UnsupportedError, located
 from neurun.ir import STRING, Array, Graph, Node, Op, Operand, OperandInfo, ops
-from neurun.limits import check_memory
+from neurun.limits import OPERANDS_PER_OP, check_memory, check_op_count
 
 
 @dataclass(eq=False)
@@ -39,6 +39,7 @@ class Variables:
     def __init__(self) -> None:
         self.by_key: dict[Hashable, Variable] = {}
         self.initializers: dict[Graph, PureGraph] = {}  # of CALL_ONCE, in the order to run them
+        self.carried = 0  # operands that take state into and out of loops and branches
 
     def purified(self, graph: Graph) -> PureGraph:
         walk = _Walk(self, graph, {})
@@ -82,7 +83,7 @@ class _Walk:
         self, variables: Variables, graph: Graph, handles: Mapping[Operand, Hashable]
     ) -> None:
         self._variables = variables
-        self._inputs = graph.inputs
+        self._inputs = dict.fromkeys(graph.inputs)
         self._nodes: list[Node] = []
         self._new: dict[Operand, Operand] = {}
         self.handles = dict(handles)  # what each resource tensor names, which no run can change
@@ -143,6 +144,8 @@ class _Walk:
             walks.append(_Walk(self._variables, graph, handles))
         writes = list(dict.fromkeys(variable for walk in walks for variable in walk.writes))
         reads = list(dict.fromkeys([*writes, *(v for walk in walks for v in walk.reads)]))
+        self._variables.carried += len(walks) * len(reads)
+        check_op_count(self._variables.carried // OPERANDS_PER_OP)
         graphs = [walk.graph(reads, writes) for walk in walks]
         sources = [[walk.handles.get(x) for x in walk.outputs] for walk in walks]
         if isinstance(op, ops.While):

@@ -6,10 +6,13 @@ from neurun.ir import ABSENT, Graph, Node, Operand, ops
 
 
 def validated(graph: Graph) -> Graph:
+    fed: set[Operand] = set()
     written: set[Operand] = set()
 
     def write(operand: Operand) -> None:
-        if operand in written and not operand.info.variable:
+        if operand.is_constant and not operand.info.variable:
+            raise ModelError(f"tensor {operand} is a constant, so nothing may write it")
+        if operand in fed or (operand in written and not operand.info.variable):
             raise ModelError(f"tensor {operand} is written twice")
         written.add(operand)
 
@@ -19,6 +22,7 @@ def validated(graph: Graph) -> Graph:
 
     for operand in graph.inputs:
         write(operand)
+        fed.add(operand)
     for node in graph.nodes:
         within(node, validated)
         with located(node):

@@ -14,7 +14,9 @@ from neurun.frontend.nnpackage.config import read_config
 from neurun.frontend.nnpackage.files import Archive, Files, Folder
 from neurun.frontend.nnpackage.manifest import Wiring, read_manifest
 from neurun.frontend.nnpackage.wiring import join
+from neurun.frontend.tflite.allowance import allowance_for
 from neurun.ir import Graph, Model
+from neurun.limits import check_op_count
 
 Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | Graph
 
@@ -37,10 +39,13 @@ class Contents:
     def _whole(self) -> Model:
         if self.graph:
             return Model(self.graph)
-        models = [file.parse() for file in self.files]
+        # A manifest may name one file many times.
+        with allowance_for(sum({id(file.data): len(file.data) for file in self.files}.values())):
+            models = [file.parse() for file in self.files]
         if self.wiring is None:
             return models[0]
         with located(self.label):
+            check_op_count(sum(len(model.main.nodes) for model in models))
             return Model(join([model.main for model in models], self.wiring))
 
 

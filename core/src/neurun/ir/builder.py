@@ -62,9 +62,11 @@ class GraphBuilder:
         quantization: Quantization | None = None,
     ) -> Operand:
         """Python's numbers become float32 or int32, unless `dtype` says otherwise."""
-        array = np.array(values, dtype, order="C")
-        if dtype is None and not hasattr(values, "dtype"):
-            array = array.astype({"f": "float32", "i": "int32"}.get(array.dtype.kind, array.dtype))
+        with np.errstate(over="ignore"):  # an op's options may lead to infinity
+            array = np.array(values, dtype, order="C")
+            if dtype is None and not hasattr(values, "dtype"):
+                narrow = {"f": "float32", "i": "int32"}
+                array = array.astype(narrow.get(array.dtype.kind, array.dtype))
         return self.tensor((), array.dtype, quantization, "constant").with_value(array)
 
     def apply(self, op: Op, *inputs: Input, like: Operand | None = None) -> Operand:

@@ -95,8 +95,11 @@ class NodeOf(Generic[OpT_co]):
 
     @property
     def type(self) -> str:
-        """The data's type, or "hybrid" for float32 data with quantised weights."""
-        name = self.data.type
+        """The data's type, or "hybrid" for float32 data with quantised weights.
+
+        An op without inputs has the type of its output.
+        """
+        name = (self.data if self.inputs else next(iter(self.outputs), ABSENT)).type
         return "hybrid" if name == "float32" and any(x.is_quantized for x in self.inputs) else name
 
     @property

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from neurun.errors import ModelError, UnsupportedError
 from neurun.ir.quantization import Quantization
-from neurun.limits import MAX_TENSOR_BYTES
+from neurun.limits import MAX_RANK, MAX_TENSOR_BYTES
 
 Array: TypeAlias = NDArray[Any]
 Shape: TypeAlias = tuple[int, ...]
@@ -100,6 +100,8 @@ class Operand:
 
     def with_shape(self, shape: Shape) -> Operand:
         info = self.info
+        if len(shape) > 2 * MAX_RANK:
+            raise UnsupportedError(f"tensor {info.name!r} is over the limit of {2 * MAX_RANK} axes")
         if info.shape != shape or info.dynamic:
             info = replace(info, shape=shape, dynamic=False)
         if math.prod(size or 1 for size in shape) * info.dtype.itemsize > MAX_TENSOR_BYTES:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from neurun.errors import ModelError, UnsupportedError
+from neurun.frontend.tflite.allowance import spend
 from neurun.frontend.tflite.schema import item, numbers, text
 from neurun.frontend.tflite.storage import buffer_bytes
 from neurun.ir import Operand, OperandInfo
@@ -42,6 +43,7 @@ def read_ggml(data: bytes, model: Any, tensor: Any) -> Operand:
         raise UnsupportedError(f"tensor {name!r} is {format.name}, which only dense weights may be")
     if raw.size != (size := info.size // _BLOCK * format.block.itemsize):
         raise ModelError(f"tensor {name!r} needs {size} bytes, and its buffer has {raw.size}")
+    spend(info.nbytes)
     blocks, fields = raw.view(format.block)[:, None], format.block.names or ()
     if "bytes" in fields:
         values = blocks["bytes"][:, 0].astype(np.float32)

@@ -11,6 +11,7 @@ from neurun.errors import ModelError, UnsupportedError, located
 from neurun.frontend.circle import ggml
 from neurun.frontend.circle.options import OP_NAMES, own_options
 from neurun.frontend.circle.tensors import AsTflite
+from neurun.frontend.tflite.allowance import spend
 from neurun.frontend.tflite.reader import Reader
 from neurun.frontend.tflite.schema import builtin_codes
 from neurun.ir import Graph, Node, Op, Operand, ops
@@ -51,6 +52,9 @@ class CircleReader(Reader):
 
 def _with_plain_weights(node: Node) -> Node:
     op = node.op
+    if isinstance(op, ops.BCQFullyConnected | ops.BCQGather):  # each will decode its own copy
+        codes = node.inputs[2 if isinstance(op, ops.BCQFullyConnected) else 1]
+        spend(32 * codes.info.nbytes)
     if not isinstance(op, ops.FullyConnected | ops.Convolution):
         return node
     data, weights, *bias = node.inputs
@@ -59,6 +63,7 @@ def _with_plain_weights(node: Node) -> Node:
             op, weights = replace(op, weights_format=0), _unshuffled(weights)
     elif data.dtype == np.float32 and _is_unsigned(weights):
         info = replace(weights.info, dtype=data.dtype, quantization=None)
+        spend(info.nbytes)
         weights = Operand(info, weights.quantization.dequantize(weights.constant))
     return replace(node, op=op, inputs=(data, weights, *bias))
 
@@ -75,5 +80,6 @@ def _unshuffled(weights: Operand) -> Operand:
     shape = weights.shape
     if weights.dtype != np.float32 or len(shape) != 2 or shape[0] % 16:
         raise ModelError(f"SHUFFLED16x1FLOAT32 weights need rows in sixteens, unlike {weights}")
+    spend(weights.info.nbytes)
     blocks = weights.constant.reshape(shape[0] // 16, shape[1], 16)
     return Operand(weights.info, blocks.swapaxes(1, 2).reshape(shape))

@@ -12,6 +12,7 @@ from typing import Any, get_origin, get_type_hints
 import tflite
 
 from neurun.errors import ModelError, UnsupportedError
+from neurun.frontend.tflite.allowance import NUMBER_BYTES, spend
 from neurun.frontend.tflite.schema import enum_name, numbers, text
 from neurun.ir import Activation, Graph, Op, Operand, Padding, Quantization, Window
 
@@ -97,7 +98,9 @@ def _activation(value: int) -> Activation:
 def _quant_spec(options: Any) -> bytes:
     """An option that is newer than the bindings."""
     offset = isinstance(options, tflite.FullyConnectedOptions) and options._tab.Offset(14)
-    return bytes(options._tab.String(options._tab.Pos + offset)) if offset else b""
+    spec = bytes(options._tab.String(options._tab.Pos + offset)) if offset else b""
+    spend(NUMBER_BYTES * len(spec))
+    return spec
 
 
 def _window(options: Any) -> Window:

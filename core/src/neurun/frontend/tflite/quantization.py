@@ -8,7 +8,7 @@ import numpy as np
 from flatbuffers.number_types import Int32Flags
 
 from neurun.errors import ModelError, UnsupportedError
-from neurun.frontend.tflite.schema import numbers
+from neurun.frontend.tflite.schema import listed, numbers
 from neurun.ir import Array, Operand, OperandInfo, Quantization, Shape
 from neurun.ir.quantization import Blocks
 
@@ -59,11 +59,11 @@ def _blocks(table: Any, info: OperandInfo, tensor: Callable[[int], Operand]) -> 
         details.GetSlot(slot, 0, Int32Flags) for slot in (_SCALES, _ZERO_POINTS, _BLOCK_SIZE)
     )
     offset = details.Offset(_BLOCK_SHAPE_OR_AXES)
-    listed = tuple(details.GetVectorAsNumpy(Int32Flags, offset).tolist()) if offset else ()
+    given = listed(details.GetVectorAsNumpy(Int32Flags, offset)) if offset else ()
     if table.DetailsType() == _MULTI_AXIS:
-        block = _multi_axis_block(listed, size, info)
+        block = _multi_axis_block(given, size, info)
     else:
-        block = listed or (*[1] * (rank - 1), size)
+        block = given or (*[1] * (rank - 1), size)
     if len(block) != rank or min(block) < 1:
         raise ModelError(f"tensor {info} cannot have blocks of {list(block)}")
     block = tuple(min(extent, max(n, 1)) for extent, n in zip(block, info.shape, strict=True))
@@ -73,7 +73,7 @@ def _blocks(table: Any, info: OperandInfo, tensor: Callable[[int], Operand]) -> 
         block,
         _grid(tensor(scales), counts, info),
         zeros if zero_points < 0 else _grid(tensor(zero_points), counts, info),
-        by_size=not listed,
+        by_size=not given,
     )
 
 

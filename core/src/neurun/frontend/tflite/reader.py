@@ -11,13 +11,21 @@ import tflite
 from flatbuffers.number_types import Int32Flags
 
 from neurun.errors import ModelError, UnsupportedError, located
-from neurun.frontend.tflite.allowance import Allowance
+from neurun.frontend.tflite.allowance import NUMBER_BYTES, allowance_for, spend
 from neurun.frontend.tflite.options import Context, read_op
-from neurun.frontend.tflite.schema import builtin_codes, enum_name, item, numbers, text
+from neurun.frontend.tflite.schema import (
+    builtin_codes,
+    enum_name,
+    item,
+    items,
+    listed,
+    numbers,
+    text,
+)
 from neurun.frontend.tflite.storage import buffer_bytes
-from neurun.frontend.tflite.tensors import read_intermediate, read_operand
+from neurun.frontend.tflite.tensors import has_scaled_int16, read_intermediate, read_operand
 from neurun.ir import ABSENT, Array, Graph, Model, Node, Op, Operand, Signature, ops
-from neurun.limits import MAX_NESTING, check_op_count
+from neurun.limits import MAX_NESTING, OPERANDS_PER_OP, check_op_count
 
 _LEAST_SHARED_BYTES = 1024
 _CASE, _CASE_CODE, _CASE_OPTIONS = "STABLEHLO_CASE", 209, 23  # newer than the bindings
@@ -33,7 +41,7 @@ class Reader:
         self._open: list[int] = []  # the subgraphs that are being read, outermost first
         self._extents: dict[int, tuple[int, int]] = {}  # of each subgraph: its ops and its depth
         self._op_count = self._deepest = 0
-        self._allowance = Allowance(len(data))
+        self._scales_int16: dict[int, bool] = {}  # by the place of a subgraph
         self._weights: dict[object, Operand] = {}
 
     @cached_property
@@ -44,7 +52,7 @@ class Reader:
     def reading(self) -> Iterator[None]:
         """Any fault in the file becomes an error that names it."""
         try:
-            with located(self.label):
+            with located(self.label), allowance_for(len(self.data)):
                 yield
         except (struct.error, IndexError, TypeError, ValueError, OverflowError) as error:
             # This is how the bindings react to an offset that points outside the data.
@@ -54,7 +62,7 @@ class Reader:
         with self.reading():
             if not self.root.SubgraphsLength():
                 raise ModelError("it has no graph")
-            tables = map(self.root.SignatureDefs, range(self.root.SignatureDefsLength()))
+            tables = items(self.root, "SignatureDefs")
             main = self.graph(0)
             signatures = {text(t.SignatureKey()): self._signature(t) for t in tables}
             return Model(main, signatures, self._metadata(), text(self.root.Description()))
@@ -81,21 +89,20 @@ class Reader:
         check_op_count(self._op_count)
 
     def read_graph(self, subgraph: Any) -> Graph:
-        self._count(subgraph.OperatorsLength())
-        operators = list(map(subgraph.Operators, range(subgraph.OperatorsLength())))
-        borders = subgraph.InputsLength() + subgraph.OutputsLength()
-        self._allowance.spend_on_numbers(borders + sum(x.OutputsLength() for x in operators))
+        operators = items(subgraph, "Operators")
+        borders = numbers(subgraph, "Inputs"), numbers(subgraph, "Outputs")
+        self._count(len(operators) + sum(map(len, borders)) // OPERANDS_PER_OP)
         results = [numbers(operator, "Outputs") for operator in operators]
-        written = set(numbers(subgraph, "Inputs")).union(*results)
+        fed = set(borders[0])
+        written = fed.union(*results)
 
         @cache
         def operand(index: int) -> Operand:
             tensor = item(subgraph, "Tensors", index)
             found = self.read_operand(subgraph, tensor)
             # Only its use tells an empty constant from a tensor that other inputs would fill.
-            is_filled = found.info.size == 0 and index in written
+            is_filled = index in fed or (found.info.size == 0 and index in written)
             found = Operand(replace(found.info, index=index), None if is_filled else found.value)
-            self._allowance.spend_on_operand(found)
             return found if index in written else self._shared(found, tensor)
 
         nodes = []
@@ -108,8 +115,8 @@ class Reader:
                 outputs = tuple(map(operand, results[index]))
                 op = self.read_op(builtin, subgraph, operator, inputs)
                 nodes.append(Node(op, inputs, outputs, index))
-                self._allowance.spend_on_node(nodes[-1])
-        inputs, outputs = (tuple(map(operand, numbers(subgraph, f))) for f in ("Inputs", "Outputs"))
+                self._count((len(inputs) + len(outputs)) // OPERANDS_PER_OP)
+        inputs, outputs = (tuple(map(operand, indices)) for indices in borders)
         return Graph(inputs, outputs, tuple(nodes))
 
     def _shared(self, operand: Operand, tensor: Any) -> Operand:
@@ -122,7 +129,12 @@ class Reader:
         return self._weights.setdefault(key, operand)
 
     def read_operand(self, subgraph: Any, tensor: Any) -> Operand:
-        return read_operand(self.data, self.root, subgraph, tensor)
+        def is_among_scaled_int16() -> bool:
+            if (place := subgraph._tab.Pos) not in self._scales_int16:
+                self._scales_int16[place] = has_scaled_int16(subgraph)
+            return self._scales_int16[place]
+
+        return read_operand(self.data, self.root, subgraph, tensor, is_among_scaled_int16)
 
     def op_name(self, code: Any) -> str:
         number = max(builtin_codes(code))
@@ -144,7 +156,9 @@ class Reader:
         if builtin not in ops.BUILTINS:  # a kernel may stand in for a built-in that we do not know
             code = self.root.OperatorCodes(operator.OpcodeIndex())
             id = text(code.CustomCode()) if builtin == "CUSTOM" else builtin
-            return ops.Custom(id, self._userdata(operator))
+            userdata = self._userdata(operator)
+            spend(NUMBER_BYTES * len(userdata))  # as it may be decoded
+            return ops.Custom(id, userdata)
         if builtin == _CASE and inputs:
             return ops.Case(tuple(map(self.graph, _branches(operator))))
         tensors = [item(subgraph, "Tensors", i) for i in numbers(operator, "Intermediates")]
@@ -157,10 +171,9 @@ class Reader:
         return bytes(operator.CustomOptionsAsNumpy()) if operator.CustomOptionsLength() else b""
 
     def _metadata(self) -> dict[str, Array]:
-        entries = map(self.root.Metadata, range(self.root.MetadataLength()))
         return {  # tools that strip buffers leave entries that point nowhere
             text(entry.Name()): buffer_bytes(self.data, self.root.Buffers(entry.Buffer()))
-            for entry in entries
+            for entry in items(self.root, "Metadata")
             if entry.Buffer() < self.root.BuffersLength()
         }
 
@@ -168,21 +181,20 @@ class Reader:
         subgraph = item(self.root, "Subgraphs", table.SubgraphIndex())
 
         def positions(field: str) -> dict[str, int]:
-            indices = numbers(subgraph, field)
-            entries = [item(table, field, i) for i in range(getattr(table, f"{field}Length")())]
+            first = {x: i for i, x in reversed(list(enumerate(numbers(subgraph, field))))}
             return {
-                text(entry.Name()): indices.index(entry.TensorIndex())
-                for entry in entries
-                if entry.TensorIndex() in indices
+                text(entry.Name()): first[entry.TensorIndex()]
+                for entry in items(table, field)
+                if entry.TensorIndex() in first
             }
 
         graph = self.graph(table.SubgraphIndex())
         return Signature(graph, positions("Inputs"), positions("Outputs"))
 
 
-def _branches(operator: Any) -> list[int]:
+def _branches(operator: Any) -> tuple[int, ...]:
     table = operator.BuiltinOptions2Type() == _CASE_OPTIONS and operator.BuiltinOptions2()
     offset = table and table.Offset(4)  # of its only field
     if not (offset and table.VectorLen(offset)):
         raise ModelError("it has no branches")
-    return list(table.GetVectorAsNumpy(Int32Flags, offset).tolist())
+    return listed(table.GetVectorAsNumpy(Int32Flags, offset))

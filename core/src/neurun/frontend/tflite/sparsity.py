@@ -11,9 +11,10 @@ import numpy as np
 import tflite
 
 from neurun.errors import ModelError, UnsupportedError
-from neurun.frontend.tflite.schema import enum_name, numbers
+from neurun.frontend.tflite.allowance import spend
+from neurun.frontend.tflite.schema import enum_name, items, numbers
 from neurun.ir import STRING, Array, OperandInfo
-from neurun.limits import FREE_BYTES, MAX_GROWTH
+from neurun.limits import MAX_RANK
 
 MAX_SIZE = 2**31 - 1
 
@@ -22,11 +23,10 @@ def positions(sparsity: Any, info: OperandInfo, file_size: int) -> Array:
     """For each stored value, its index in the flattened dense tensor."""
     if info.size > MAX_SIZE or info.dtype == STRING:
         raise UnsupportedError(f"sparse tensor {info} must hold at most {MAX_SIZE} numbers")
-    if info.nbytes > FREE_BYTES + MAX_GROWTH * file_size:
-        raise UnsupportedError(
-            f"sparse tensor {info} expands past the limit for a file of this size"
-        )
-    levels = [sparsity.DimMetadata(i) for i in range(sparsity.DimMetadataLength())]
+    spend(info.nbytes)
+    levels = items(sparsity, "DimMetadata")
+    if len(levels) > 2 * MAX_RANK:
+        raise _damaged(info, f"it has {len(levels)} levels")
     found = np.zeros(1, np.int64)
     for level, (size, stride) in zip(levels, _extents(sparsity, levels, info), strict=True):
         if level.Format() == tflite.DimensionType.DENSE:
@@ -37,6 +37,7 @@ def positions(sparsity: Any, info: OperandInfo, file_size: int) -> Array:
         else:
             counts, indices = _compressed(level, found.size, size, info)
             found = found.repeat(counts) + indices * stride
+        spend(found.nbytes)
     return found
 
 
@@ -62,6 +63,7 @@ def _compressed(level: Any, parents: int, size: int, info: OperandInfo) -> tuple
     if level.Format() != tflite.DimensionType.SPARSE_CSR:
         raise UnsupportedError(f"sparse tensor {info} has the unknown format {level.Format()}")
     segments, indices = index_vectors(level)
+    spend(segments.nbytes)
     counts = np.diff(segments)
     if segments.size != parents + 1 or (counts < 0).any() or counts.sum() != indices.size:
         raise _damaged(info, "its segments do not cover its indices")

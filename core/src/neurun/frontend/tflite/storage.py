@@ -7,7 +7,8 @@ import numpy as np
 import tflite
 
 from neurun.errors import ModelError, UnsupportedError
-from neurun.frontend.tflite.schema import enum_name
+from neurun.frontend.tflite.allowance import spend
+from neurun.frontend.tflite.schema import enum_name, listed
 from neurun.ir import STRING, Array, OperandInfo
 
 _NEWER_THAN_THE_BINDINGS = {19: "INT2", 20: "UINT4", 21: "FLOAT8_E4M3FN", 22: "FLOAT8_E5M2"}
@@ -55,6 +56,7 @@ def decode(raw: Array, count: int, bits: int | None, info: OperandInfo) -> Array
     size = -(-count * bits // 8) if bits else count * info.dtype.itemsize
     if raw.size < size:
         raise ModelError(f"tensor {info} needs {size} bytes, and its buffer has {raw.size}")
+    spend(count * info.dtype.itemsize)  # even if shared here, as backends pack each tensor
     values = raw[:size].view(info.dtype)
     return _unpacked(values, bits)[:count] if bits else values
 
@@ -69,7 +71,9 @@ def _unpacked(packed: Array, bits: int) -> Array:
 
 def _strings(raw: Array, count: int, info: OperandInfo) -> Array:
     """A count, then where each string starts and where the last ends, and then the bytes."""
-    stated, *offsets = raw[: 4 * (count + 2)].view(np.int32).tolist()
-    if stated != count or offsets != sorted(offsets) or not 0 <= offsets[0] <= raw.size:
+    header = 4 * (count + 2)
+    stated, *offsets = listed(raw[:header].view(np.int32)) if header <= raw.size else (-1,)
+    if stated != count or offsets != sorted(offsets) or offsets[0] < 0 or offsets[-1] > raw.size:
         raise ModelError(f"the buffer of tensor {info} does not hold {count} strings")
+    spend(offsets[-1])
     return np.array([bytes(raw[start:end]) for start, end in pairwise(offsets)], STRING)

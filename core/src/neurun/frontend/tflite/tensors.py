@@ -1,5 +1,6 @@
 """The file's tensors, as operands."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +10,7 @@ from tflite import TensorType
 
 from neurun.errors import ModelError, UnsupportedError
 from neurun.frontend.tflite.quantization import read_affine, read_quantization
-from neurun.frontend.tflite.schema import item, numbers, text
+from neurun.frontend.tflite.schema import item, items, numbers, text
 from neurun.frontend.tflite.sparsity import positions
 from neurun.frontend.tflite.storage import buffer_bytes, decode, storage_of
 from neurun.ir import Array, Operand, OperandInfo, Quantization
@@ -19,28 +20,29 @@ _EXTERNAL_BUFFER_SLOT = 24
 _NEGLIGIBLE_SCALE = 2.0**-40
 
 
-def read_operand(data: bytes, model: Any, subgraph: Any, tensor: Any) -> Operand:
+def read_operand(
+    data: bytes, model: Any, subgraph: Any, tensor: Any, is_among_scaled_int16: Callable[[], bool]
+) -> Operand:
     def parameters(index: int) -> Operand:
         return _unquantized(data, model, item(subgraph, "Tensors", index))[0]
 
     plain, bits = _unquantized(data, model, tensor)
     quantization = read_quantization(tensor.Quantization(), plain.info, bits, parameters)
-    if quantization is None and _is_all_zeros(subgraph, tensor):
+    # There, a scale of 0 is for a tensor that calibration found to be zeros.
+    if quantization is None and _int16_scales(tensor) == (0,) and is_among_scaled_int16():
         quantization = Quantization((_NEGLIGIBLE_SCALE,), (0,))
     if quantization is None:
         return plain
     return Operand(replace(plain.info, quantization=quantization), plain.value)
 
 
-def _is_all_zeros(subgraph: Any, tensor: Any) -> bool:
-    """Among quantised int16 tensors, a scale of 0 is for one that calibration found to be zeros."""
+def has_scaled_int16(subgraph: Any) -> bool:
+    return any(any(_int16_scales(tensor)) for tensor in items(subgraph, "Tensors"))
 
-    def scales(tensor: Any) -> tuple[float, ...]:
-        table = tensor.Type() == TensorType.INT16 and tensor.Quantization()
-        return numbers(table, "Scale") if table else ()
 
-    others = map(subgraph.Tensors, range(subgraph.TensorsLength()))
-    return scales(tensor) == (0,) and any(any(scales(other)) for other in others)
+def _int16_scales(tensor: Any) -> tuple[float, ...]:
+    table = tensor.Type() == TensorType.INT16 and tensor.Quantization()
+    return numbers(table, "Scale") if table else ()
 
 
 def read_intermediate(tensor: Any) -> Quantization | None:

@@ -1,8 +1,9 @@
 """What shape rules share. The compiler adds the node's name to their errors."""
 
-from neurun.errors import ModelError
+from neurun.errors import ModelError, UnsupportedError
 from neurun.ir.graph import ShapeUnknown
 from neurun.ir.operand import Array, Operand
+from neurun.limits import MAX_LIST
 
 
 def require_rank(operand: Operand, rank: int) -> None:
@@ -33,6 +34,8 @@ def integers(operand: Operand) -> list[int]:
     """`known`, for a list of axes or sizes."""
     if operand.dtype.kind != "i":
         raise ModelError(f"tensor {operand} must hold signed integers")
+    if operand.info.size > MAX_LIST:
+        raise UnsupportedError(f"tensor {operand} is over the limit of {MAX_LIST} axes or sizes")
     return [int(value) for value in known(operand).flat]
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from flatbuffers import flexbuffers
 
+from neurun.ir.flexbuffer import decoded_map
 from neurun.ir.graph import Node, Op
 from neurun.ir.operand import Array, Shape
 from neurun.ir.ops.checks import require_same_dtype
@@ -68,11 +69,7 @@ class Custom(Op):
     @cached_property
     def options(self) -> dict[str, Any]:
         """`userdata` decoded, if it is a FlexBuffers map, and otherwise empty."""
-        try:
-            root = flexbuffers.GetRoot(self.userdata)
-            return dict(root.Value) if root.IsMap else {}
-        except Exception:  # userdata may be any bytes, and the decoder has no error of its own
-            return {}
+        return decoded_map(self.userdata)
 
     @property
     def sources(self) -> Mapping[str, str]:

@@ -10,7 +10,7 @@ from neurun.ir.activation import Activation
 from neurun.ir.graph import Node, Op
 from neurun.ir.operand import Shape
 from neurun.ir.ops.checks import require_rank
-from neurun.ir.ops.linear.weights import count_filters
+from neurun.ir.ops.linear.weights import check_padded_size, count_filters
 from neurun.ir.window import Padding, Sweep, Window
 
 __all__ = ["Conv2D", "Conv3D", "Convolution", "DepthwiseConv2D"]
@@ -39,6 +39,7 @@ class Convolution(Op):
 
     def _output_shape(self, node: Node, units: int) -> Shape:
         rows, columns = self.sweeps(node)
+        check_padded_size(node.data, node.data.shape, (rows, columns))
         return node.inputs[0].shape[0], rows.output, columns.output, units
 
 
@@ -127,7 +128,8 @@ class Conv3D(Volumetric):
         units = count_filters(node, axis=4)
         if weights.shape[3] != volume.shape[4]:
             raise ModelError(f"weights {weights} do not suit {volume.shape[4]} channels")
-        return [(volume.shape[0], *(sweep.output for sweep in self.sweeps(node)), units)]
+        check_padded_size(volume, volume.shape, sweeps := self.sweeps(node))
+        return [(volume.shape[0], *(sweep.output for sweep in sweeps), units)]
 
 
 def _divides(part: int, whole: int) -> bool:

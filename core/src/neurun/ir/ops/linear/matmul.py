@@ -6,10 +6,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from flatbuffers import flexbuffers
 
 from neurun.errors import ModelError, UnsupportedError
 from neurun.ir.activation import Activation
+from neurun.ir.flexbuffer import decoded_map
 from neurun.ir.graph import Node, Op
 from neurun.ir.operand import Shape
 from neurun.ir.ops.checks import require_rank
@@ -51,14 +51,12 @@ class FullyConnected(Op):
     def microscaling(self) -> Microscaling | None:
         if not self.quant_spec:
             return None
-        try:
-            entries = flexbuffers.GetRoot(self.quant_spec).AsMap
-            name = entries["spec"].AsString
-            dilation = entries["act_dilation"].AsFloat if name in _WEIGHT_OFFSETS else 0
-        except Exception:  # the decoder has no error of its own
-            raise ModelError("its quant_spec lacks a spec or an act_dilation") from None
-        if name not in _WEIGHT_OFFSETS:
+        entries = decoded_map(self.quant_spec)
+        name, dilation = entries.get("spec"), entries.get("act_dilation")
+        if isinstance(name, str) and name not in _WEIGHT_OFFSETS:
             raise UnsupportedError(f"it has the unknown quant_spec {name!r}")
+        if not (isinstance(name, str) and isinstance(dilation, int | float)):
+            raise ModelError("its quant_spec lacks a spec or an act_dilation")
         if not 0 <= dilation < math.inf:
             raise ModelError(f"its quant_spec cannot have an act_dilation of {dilation}")
         return Microscaling(7 + dilation, _WEIGHT_OFFSETS[name])

@@ -14,7 +14,7 @@ from neurun.ir.graph import Node, Op
 from neurun.ir.operand import Shape
 from neurun.ir.ops.checks import integers, require_rank
 from neurun.ir.ops.linear.convolution import Volumetric
-from neurun.ir.ops.linear.weights import count_filters
+from neurun.ir.ops.linear.weights import check_padded_size, count_filters
 from neurun.ir.window import Sweep, Window
 
 __all__ = ["Conv3DTranspose", "TransposeConv"]
@@ -77,4 +77,5 @@ def _requested_shape(
     needed = (shape[0], *(sweep.output for sweep in sweeps(shape)), data.shape[-1])
     if data.shape != needed:
         raise ModelError(f"an output of {list(shape)} needs an input of {list(needed)}, not {data}")
+    check_padded_size(node.output, shape, sweeps(shape))
     return shape

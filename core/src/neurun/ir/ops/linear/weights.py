@@ -1,8 +1,11 @@
 """What the shape rules of ops with weights share. The weights are always the second input."""
 
+from collections.abc import Sequence
+
 from neurun.errors import ModelError
 from neurun.ir.graph import Node
-from neurun.ir.operand import Operand
+from neurun.ir.operand import Operand, Shape
+from neurun.ir.window import Sweep
 
 
 def count_units(node: Node, axis: int, bias_input: int = 2) -> int:
@@ -24,6 +27,11 @@ def count_filters(node: Node, axis: int, bias_input: int = 2) -> int:
     if node.inputs[1].info.size == 0:
         raise ModelError(f"weights {node.inputs[1]} are empty")
     return count_units(node, axis, bias_input)
+
+
+def check_padded_size(image: Operand, shape: Shape, sweeps: Sequence[Sweep]) -> None:
+    """A dilation can make it any size, and kernels index or allocate it like a tensor."""
+    image.with_shape((shape[0], *(x.before + x.size + x.after for x in sweeps), shape[-1]))
 
 
 def bias_of(node: Node) -> Operand | None:

@@ -25,6 +25,7 @@ from neurun_cpu.custom.options import Positive, Within, from_options, struct_opt
 from neurun_cpu.reference.windows import taps
 
 PaddingCode: TypeAlias = Annotated[int, Within(1, 2)]
+_Side: TypeAlias = Annotated[int, Within(1, 256)]  # each place in a window is a pass
 PADDINGS = {1: Padding.SAME, 2: Padding.VALID}
 _MOST_TAPS = 16  # in an expansion
 _ACTIVATIONS = (Activation.NONE, Activation.RELU, Activation.RELU_N1_TO_1, Activation.RELU6)
@@ -37,8 +38,8 @@ class _Pooling(CustomOp):
     padding: PaddingCode
     stride_width: Positive
     stride_height: Positive
-    filter_width: Positive
-    filter_height: Positive
+    filter_width: _Side
+    filter_height: _Side
     activation: Annotated[int, Within(0, len(_ACTIVATIONS) - 1)]
 
     @classmethod
@@ -50,12 +51,11 @@ class MaxPoolingWithArgmax(_Pooling):
     signatures = ("float32 -> float32 float32",)
 
     def output_shapes(self, image: Operand) -> list[Shape]:
-        batch, _, _, channels = require_shape(image, None, None, None, None)
-        rows, columns = self._sweeps(image.shape)
-        return [(batch, rows.output, columns.output, channels)] * 2
+        rows, columns = self._sweeps(image)
+        return [(image.shape[0], rows.output, columns.output, image.shape[3])] * 2
 
     def compute(self, node: CustomNode, image: Array) -> tuple[Array, Array]:
-        first, *others = (tap for _, _, tap in taps(image, *self._sweeps(image.shape), -np.inf))
+        first, *others = (tap for _, _, tap in taps(image, *self._sweeps(node.data), -np.inf))
         best, places = first.copy(), np.zeros(first.shape, np.float32)
         for place, tap in enumerate(others, 1):
             np.maximum(places, (tap > best) * np.float32(place), out=places)
@@ -64,7 +64,7 @@ class MaxPoolingWithArgmax(_Pooling):
 
     def expand(self, node: CustomNode) -> Graph | None:
         (image,), graph = node.inputs, GraphBuilder(node.inputs)
-        rows, columns = self._sweeps(image.shape)
+        rows, columns = self._sweeps(image)
         count = rows.kernel * columns.kernel
         if rows.after or columns.after or not 1 < count <= _MOST_TAPS or not image.info.size:
             return None
@@ -82,9 +82,10 @@ class MaxPoolingWithArgmax(_Pooling):
             best = graph.apply(ops.Add(_ACTIVATIONS[self.activation]), best, 0.0)
         return graph.finish(best, places)
 
-    def _sweeps(self, image: Shape) -> tuple[Sweep, Sweep]:
+    def _sweeps(self, image: Operand) -> tuple[Sweep, Sweep]:
         window = Window((self.stride_height, self.stride_width), padding=PADDINGS[self.padding])
-        return window.sweeps(image, (self.filter_height, self.filter_width))
+        shape = require_shape(image, None, None, None, None)
+        return window.sweeps(shape, (self.filter_height, self.filter_width))
 
 
 class MaxUnpooling(_Pooling):

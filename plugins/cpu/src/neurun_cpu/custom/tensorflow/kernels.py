@@ -1,6 +1,7 @@
 """TensorFlow ops that have no built-in counterpart."""
 
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -60,6 +61,7 @@ class StatelessRandomUniform(CustomOp):
     def compute(self, node: CustomNode, shape: Array, seeds: Array) -> Array:
         if (shape < 0).any():
             raise InputError(f"shape {shape.tolist()} has a negative size")
+        node.output.with_shape(tuple(shape.tolist()))  # within the limit on size
         start = np.append(np.uint64(_SEED_MIXING_KEY), seeds.astype(np.uint64))
         key, upper = philox(start, 4)[0].view(np.uint64)
         words, _ = philox(np.array([key, 0, upper], np.uint64), math.prod(shape.tolist()))
@@ -74,6 +76,8 @@ class Einsum(CustomOp):
 
     def output_shapes(self, *inputs: Operand) -> list[Shape]:
         try:
+            if not re.fullmatch(r"[a-zA-Z.,> -]*", self.equation):  # NumPy would quote it raw
+                raise ValueError("its labels must be letters")
             terms, result = self.equation.replace(" ", "").split("->")
             # NumPy checks the equation, on arrays of the same ranks that cost nothing.
             np.einsum(self.equation, *(np.zeros([1] * len(x.shape)) for x in inputs))
