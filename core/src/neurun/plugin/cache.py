@@ -8,6 +8,7 @@ import os
 import re
 import stat
 import tempfile
+import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ logger = logging.getLogger(__name__)
 MAX_BYTES = 1 << 30
 _BLOCK = 4096  # the least that a file takes up on disk
 _OUR_FILE = re.compile(r"neurun-[0-9a-f]{64}(\.\w+\.part)?")
+_DRAFT_SECONDS = 60  # a draft that has been idle for longer has lost its writer
 _DIGEST_SIZE = blake3.digest_size
 
 
@@ -69,7 +71,13 @@ class CacheFolder:
         self.trim(0)
 
     def trim(self, max_bytes: int) -> None:
+        """Removes abandoned drafts, and then the least recently used entries."""
         sizes = {path: max(size, _BLOCK) for path, size in self.sizes().items()}
+        for draft in [path for path in sizes if path.suffix == ".part"]:
+            with suppress(OSError):
+                if draft.lstat().st_mtime < time.time() - _DRAFT_SECONDS:
+                    draft.unlink()
+                    del sizes[draft]
         excess = sum(sizes.values()) - max_bytes
         for path, size in sizes.items():
             if excess <= 0:
@@ -116,7 +124,7 @@ class ByteCache:
                 digest = file.read(_DIGEST_SIZE)
                 data = aligned_empty((max(status.st_size - _DIGEST_SIZE, 0),)).data
                 file.readinto(data)
-        except OSError:
+        except (MemoryError, OSError):
             return None
         if digest != _digest(path.name, [data]):
             logger.info("the cache entry %s is damaged", path)
@@ -130,15 +138,15 @@ class ByteCache:
         size = max(_DIGEST_SIZE + sum(map(len, parts)), _BLOCK)
         if not (folder := self._usable_folder()) or size > folder.max_bytes:
             return
+        self._bytes_until_trim -= size
+        if self._bytes_until_trim < 0:  # first, for a process that is always killed as it writes
+            folder.trim(folder.max_bytes - size)
+            self._bytes_until_trim = folder.max_bytes // 64
         try:
             folder.path.mkdir(0o700, parents=True, exist_ok=True)
             _write_whole(folder.path / self._name(key), parts)
         except OSError as error:
             logger.info("cannot write to the cache in %s: %s", folder.path, error)
-        self._bytes_until_trim -= size
-        if self._bytes_until_trim < 0:
-            folder.trim(folder.max_bytes)
-            self._bytes_until_trim = folder.max_bytes // 64
 
     @property
     def is_usable(self) -> bool:

@@ -15,6 +15,10 @@ _OWN = -1  # in place of a file's number
 _LENGTH_BYTES = 8
 
 
+class _Pickler(pickle.Pickler):
+    persistent_id: Any  # a class made for each call would keep the model until it is collected
+
+
 def dump(
     value: object, files: Sequence[bytes], name_of: Callable[[object], object]
 ) -> list[bytes | memoryview]:
@@ -41,27 +45,28 @@ def dump(
         places.append((_OWN, own[address, len(raw)], len(raw)))
         return False
 
-    class Pickler(pickle.Pickler):
-        persistent_id = staticmethod(name_of)
-
     stream = io.BytesIO()
-    Pickler(stream, protocol=5, buffer_callback=is_in_band).dump(value)
+    pickler = _Pickler(stream, protocol=5, buffer_callback=is_in_band)
+    pickler.persistent_id = name_of
+    pickler.dump(value)
     return [*parts, pickle.dumps(places), stream.getvalue(), size.to_bytes(_LENGTH_BYTES, "little")]
+
+
+class _Unpickler(pickle.Unpickler):
+    persistent_load: Any
 
 
 def restore(data: memoryview, files: Sequence[bytes], named: Callable[[Any], object]) -> Any:
     """The arrays stay where they are, in `data` and `files`."""
-
-    class Unpickler(pickle.Unpickler):
-        persistent_load = staticmethod(named)
-
     stream = io.BytesIO(data[int.from_bytes(data[-_LENGTH_BYTES:], "little") :])
     sources = [*(memoryview(file) for file in files), data]
     buffers = [sources[i][start : start + size] for i, start, size in pickle.load(stream)]
     was_collecting = gc.isenabled()
-    gc.disable()  # or it would go through the new objects again and again, and double the time
     try:
-        return Unpickler(stream, buffers=buffers).load()
+        gc.disable()  # or it would go through the new objects again and again, and double the time
+        unpickler = _Unpickler(stream, buffers=buffers)
+        unpickler.persistent_load = named
+        return unpickler.load()
     finally:
         if was_collecting:
             gc.enable()

@@ -45,6 +45,10 @@ class Ports:
 
 def as_array(value: Any, info: OperandInfo) -> Array:
     """`value` as NumPy sees it, without a copy if it has memory to share."""
+    if type(value) is np.ndarray:
+        return value
+    if isinstance(value, np.ndarray) and np.ma.is_masked(value):
+        raise InputError(f"the array for {info} has masked values; choose some with .filled(value)")
     try:
         if isinstance(value, bytes):
             return np.frombuffer(value, np.uint8)

@@ -5,7 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
-from functools import partial
+from contextlib import suppress
 from typing import Any, TypeVar
 from weakref import WeakSet
 
@@ -24,7 +24,7 @@ class RunQueue:
         _all.add(self)
 
     def _empty(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # as a signal handler may submit too
         self._jobs = deque[tuple[Future[Any], Callable[[], Any]]]()
         self._workers = set[threading.Thread]()
         self.unfinished = set[Future[Any]]()
@@ -32,13 +32,14 @@ class RunQueue:
     def submit(self, job: Callable[[], T]) -> Future[T]:
         future = Future[T]()
         with self._lock:
-            self.unfinished.add(future)
             self._jobs.append((future, job))
-            must_work = len(self._workers) < self._width and not self._start_worker()
-            if must_work:
-                self._workers.add(threading.current_thread())
-        if must_work:
-            self._work()
+            self.unfinished.add(future)
+            needs_worker = len(self._workers) < self._width
+        if needs_worker:
+            try:
+                threading.Thread(target=self._work, name="neurun", daemon=False).start()
+            except RuntimeError:  # no thread is to be had, as while Python exits
+                self._work()
         return future
 
     def catch_up(self) -> None:
@@ -46,32 +47,34 @@ class RunQueue:
         if self.unfinished and threading.current_thread() not in self._workers:
             self.submit(lambda: None).result()
 
-    def _start_worker(self) -> bool:
-        worker = threading.Thread(target=self._work, name="neurun", daemon=False)
-        try:
-            worker.start()
-        except RuntimeError:  # no thread is to be had, as while Python exits
-            return False
-        self._workers.add(worker)
-        return True
-
     def _work(self) -> None:
+        """Workers count themselves, since Ctrl-C may interrupt the thread that starts one."""
+        worker = threading.current_thread()
+        with self._lock:
+            if len(self._workers) >= self._width or worker in self._workers:
+                return
+            self._workers.add(worker)
         while True:
             with self._lock:
                 if not self._jobs:
-                    self._workers.discard(threading.current_thread())
+                    self._workers.discard(worker)
                     return
                 future, job = self._jobs.popleft()
-            if not future.set_running_or_notify_cancel():
-                self.unfinished.discard(future)
-                continue
-            settle: Callable[[], None]
-            try:
-                settle = partial(future.set_result, job())
-            except BaseException as error:
-                settle = partial(future.set_exception, error)
+            with suppress(BaseException):  # from a callback, such as the SystemExit of `sys.exit`
+                self._settle(future, job)
+
+    def _settle(self, future: Future[T], job: Callable[[], T]) -> None:
+        if not future.set_running_or_notify_cancel():
             self.unfinished.discard(future)
-            settle()
+            return
+        try:
+            result = job()
+        except BaseException as error:
+            self.unfinished.discard(future)
+            future.set_exception(error)
+        else:
+            self.unfinished.discard(future)
+            future.set_result(result)
 
     def forget_parent(self) -> None:
         """The workers do not exist in a forked child, so waiting for them would never end."""

@@ -10,6 +10,7 @@ import numpy as np
 
 from neurun.errors import InputError
 from neurun.ir import Array, Layout, OperandInfo, Shape
+from neurun.runtime.exhaustion import needs_memory
 from neurun.runtime.user_tensor import UserTensor
 
 
@@ -63,6 +64,7 @@ class IODescription:
         for source, destination in self._copies_out:
             _copy(source, destination)
 
+    @needs_memory("filling the outputs")
     def _deliver(self, results: Sequence[Array]) -> None:
         for i, tensor in enumerate(self.outputs):
             if results[i].shape != tensor.nhwc.shape:
@@ -81,6 +83,7 @@ class IODescription:
         else:
             tensor.expect(info)
 
+    @needs_memory("binding the buffers")
     def _prepare(self) -> None:
         binding = self._find_binding()
         for tensor, info in zip(self.outputs, binding.outputs, strict=True):

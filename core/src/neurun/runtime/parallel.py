@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from threading import Lock, Thread
 
-from neurun.compiler.plan import Plan, Schedule
+from neurun.compiler.plan import Plan, RunRegion, Schedule, Step
 from neurun.errors import blamed_on
+from neurun.ir import Graph, ops
+from neurun.plugin.discovery import CORE, CUSTOM
 from neurun.runtime.executor import BoundStep, LinearExecutor, drain
 
 
@@ -21,7 +24,7 @@ class ParallelExecutor(LinearExecutor):
 
     def __init__(self, plan: Plan, schedule: Schedule, is_traced: bool) -> None:
         super().__init__(plan, is_traced)
-        self._schedule = schedule
+        self._schedule = schedule = _with_loops_first(schedule, plan.steps)
         self._signalling = {i for steps in schedule.awaited for i in steps}
         self._signalling.update(lane[-1] for lane in schedule.lanes)
 
@@ -38,6 +41,28 @@ class ParallelExecutor(LinearExecutor):
             first = min(run.failures)
             with blamed_on(self._steps[first][0]):
                 raise run.failures.pop(first)
+
+
+def _with_loops_first(schedule: Schedule, steps: Sequence[Step]) -> Schedule:
+    """Only the caller's thread can get Ctrl-C, so it takes each lane that might never end."""
+    own, others = list[int](), list[Sequence[int]]()
+    for lane in schedule.lanes:
+        if any(_needs_caller(steps[i]) for i in lane):
+            own += lane
+        else:
+            others.append(lane)
+    return replace(schedule, lanes=[sorted(own), *others]) if own else schedule
+
+
+def _needs_caller(step: Step) -> bool:
+    return isinstance(step, RunRegion) and (
+        step.backend in (CORE, CUSTOM) or _has_loop(step.region)
+    )
+
+
+def _has_loop(graph: Graph) -> bool:
+    flows = [node.op for node in graph.nodes if isinstance(node.op, ops.ControlFlow)]
+    return any(isinstance(x, ops.While) or any(map(_has_loop, x.subgraphs.values())) for x in flows)
 
 
 class _Run:

@@ -12,6 +12,7 @@ from neurun.plugin import KernelRegistry
 from neurun.plugin.discovery import Plugins
 from neurun.runtime.auto.chooser import start_auto
 from neurun.runtime.entry import Entry
+from neurun.runtime.exhaustion import needs_memory
 from neurun.runtime.specializations import Specializations, compiling
 from neurun.runtime.stored import Prepared, Shelf
 from neurun.runtime.tracing.continuous import Trace
@@ -20,6 +21,7 @@ from neurun.settings import Settings
 
 
 class Program:
+    @needs_memory("loading the model")
     def __init__(
         self,
         contents: Contents,
@@ -29,12 +31,14 @@ class Program:
     ) -> None:
         self.contents, self.settings, self.kernels = contents, settings, kernels
         self._trace, self._began = Trace.requested(), perf_counter_ns()
-        plugins = plugins or Plugins()
-        with compiling, located(contents.label):
-            self._compiler = (start_auto if settings.is_auto else Compiler.start)(settings, plugins)
-            self._shelf = Shelf(contents, self._compiler, kernels, plugins)
-            stored = self._shelf.take()
-        self._prepared = prepared = stored or self._prepare(plugins)
+        with compiling:  # all of this imports modules, which a fork must not leave half done
+            plugins = plugins or Plugins()
+            with located(contents.label):
+                start = start_auto if settings.is_auto else Compiler.start
+                self._compiler = start(settings, plugins)
+                self._shelf = Shelf(contents, self._compiler, kernels, plugins)
+                stored = self._shelf.take()
+            self._prepared = prepared = stored or self._prepare(plugins)
         self.model, self.variables = prepared.model, prepared.variables
         quick = self._compiler.for_passing_shapes().for_subgraphs()
         self._initializers = [
@@ -50,7 +54,7 @@ class Program:
                 raise SettingError(f"NEURUN_OP_BACKEND_MAP names op {index}; the last op is {last}")
         graphs = [model.main, *(signature.graph for signature in model.signatures.values())]
         shells = {graph: replace(graph, nodes=()) for graph in graphs}
-        with compiling, located(self.contents.label):
+        with located(self.contents.label):
             pure, variables = prepare(list(shells), self.kernels, plugins)
         signatures = {key: replace(x, graph=shells[x.graph]) for key, x in model.signatures.items()}
         return Prepared(
@@ -76,6 +80,8 @@ class Program:
         """Compiles the main graph or a signature's, the first time that it is needed."""
         if graph not in self._entries:
             with compiling, located(self.contents.label):
+                if graph in self._entries:  # another thread was first
+                    return self._entries[graph]
                 pure, is_main = self._prepared.graphs[graph], graph is self.model.main
                 start = self._began if is_main else perf_counter_ns()
                 compiler = self._compiler if is_main else self._compiler.for_subgraphs()

@@ -16,6 +16,7 @@ from neurun.plugin import Work
 from neurun.runtime.arguments import Ports, as_input
 from neurun.runtime.background import RunQueue
 from neurun.runtime.executable import Executable
+from neurun.runtime.exhaustion import needs_memory
 from neurun.runtime.explanation import explain, placements
 from neurun.runtime.io_description import Binding, IODescription
 from neurun.runtime.outputs import Outputs, outputs_named
@@ -61,6 +62,7 @@ class Runner:
         outputs = latest and latest.try_run(self._named, inputs)
         return outputs or self._named(self._run_checked(inputs, ()))
 
+    @needs_memory("copying the inputs")
     def run_async(self, /, *inputs: Any, **named: Any) -> Future[Outputs]:
         """Queues a `run` on copies of the inputs.
 
@@ -70,6 +72,7 @@ class Runner:
         arrays = map(as_input, self._input_ports.in_order(inputs, named), self.inputs)
         return self._queue.submit(partial(self.run, *[array.copy() for array in arrays]))
 
+    @needs_memory("the run")
     def profile(self, /, *inputs: Any, runs: int = 10, **named: Any) -> Profile:
         """Times each op or fused group in `runs` runs, after one more that warms up.
 
@@ -79,7 +82,7 @@ class Runner:
             raise SettingError(f"runs is {runs!r}; give a whole number from 1")
         arrays = list(map(as_input, self._input_ports.in_order(inputs, named), self.inputs))
         if self._has_state:
-            self._queue.catch_up()
+            self._state.catch_up()
         arrays += self._read(self._state.values)
         self._entry.call(arrays, Recording())
         recordings = [Recording() for _ in range(runs)]
@@ -94,7 +97,7 @@ class Runner:
     ) -> Sequence[Array]:
         """The state moves on only once the run has succeeded, and `deliver` has too."""
         if self._queue.unfinished:
-            self._queue.catch_up()
+            self._state.catch_up()
         with self._state.turn:
             values, latest = self._state.values, self._entry.latest
             state = self._read(values)
@@ -103,9 +106,13 @@ class Runner:
             outputs = results[: len(self.outputs)]
             if deliver:
                 deliver(outputs)
-            self._state.values = self._advance(values + results)
+            advanced = self._advance(values + results)
+            if self._state.values is not values:
+                self._state.require_same(values)
+            self._state.values = advanced
         return outputs
 
+    @needs_memory("the run")
     def _run_checked(self, inputs: Sequence[Any], state: Sequence[Array]) -> list[Array]:
         arrays = [*map(as_input, self._input_ports.in_order(inputs, {}), self.inputs), *state]
         results, taken = self._entry.call(arrays), set(map(id, arrays))
@@ -115,6 +122,7 @@ class Runner:
             taken.add(id(array))
         return results
 
+    @needs_memory("binding the buffers")
     def bind(
         self,
         inputs: Buffers,

@@ -11,6 +11,7 @@ from neurun.errors import SettingError, choices
 from neurun.frontend import Source, read_source
 from neurun.ir import Array, Signature
 from neurun.plugin import KernelBuilder, KernelRegistry
+from neurun.runtime.exhaustion import needs_memory
 from neurun.runtime.outputs import UnknownNameError
 from neurun.runtime.program import Program
 from neurun.runtime.runner import Runner
@@ -33,7 +34,7 @@ class Session(Runner):
 
     def reset(self) -> None:
         """Puts the state back to what it was after `load`."""
-        self._state.queue.catch_up()
+        self._state.catch_up()
         with self._state.turn:
             self._state.values = self._program.initial_state()
 
@@ -48,13 +49,14 @@ class Session(Runner):
         return self._described(title, *lines)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        self._state.queue.catch_up()
+        self._state.catch_up()
         with self._state.turn:
             return _restored, (self._program, self._state.values)
 
 
 def _restored(program: Program, values: tuple[Array, ...]) -> Session:
-    return Session(program, State(values))
+    """A pickle's arrays may lie in buffers that its receiver goes on to use."""
+    return Session(program, State(tuple(array.copy() for array in values)))
 
 
 class _Signatures(Mapping[str, Runner]):
@@ -87,6 +89,7 @@ class _Signatures(Mapping[str, Runner]):
         return f"<signatures {list(self)}>"
 
 
+@needs_memory("loading the model")
 def load(
     model: Source,
     *,

@@ -3,9 +3,10 @@
 import os
 import threading
 from collections.abc import Callable, Sequence
-from operator import itemgetter
+from operator import is_not, itemgetter
 from weakref import WeakSet
 
+from neurun.errors import Error
 from neurun.ir import Array
 from neurun.runtime.background import RunQueue
 
@@ -16,6 +17,19 @@ class State:
         self.turn = threading.RLock()
         self.queue = RunQueue(width=1)
         _all.add(self)
+
+    def catch_up(self) -> None:
+        """Waits for the queued runs, unless this thread is in a run for which they are waiting."""
+        if not self.turn._is_owned():  # type: ignore[attr-defined]
+            self.queue.catch_up()
+
+    def require_same(self, values: tuple[Array, ...]) -> None:
+        """Only a custom kernel or a signal handler can change it in the middle of a run."""
+        if any(map(is_not, values, self.values)):
+            raise Error(
+                "a custom kernel or signal handler changed the session's state during this run, "
+                "which is dropped; let it use a `clone()`"
+            )
 
 
 def picker(places: Sequence[int]) -> Callable[[tuple[Array, ...]], tuple[Array, ...]]:

@@ -1,5 +1,6 @@
 """A caller's own memory, standing for one input or output."""
 
+import weakref
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -46,6 +47,8 @@ class UserTensor:
             raise InputError(f"{info} cannot be bound to a buffer of {array.dtype}")
         if self._writable and not array.flags.writeable:
             raise InputError(f"the buffer for output {info} is read-only")
+        if self._writable and _overlaps_itself(array):
+            raise InputError(f"the buffer for output {info} has elements that overlap each other")
         shaped = array
         has_own_rank = info.dynamic or (not self._writable and info.size == 1 != array.size)
         if array.ndim != len(info.shape) and not has_own_rank:
@@ -53,6 +56,8 @@ class UserTensor:
                 raise InputError(f"{info} cannot be bound to a buffer of shape {list(array.shape)}")
             shaped = array.reshape(self._layout.arrange(info.shape))
         self._given, self.capacity = buffer, array
+        # NumPy refuses to resize, and so to move, an array that has a weak reference.
+        self._pin = weakref.ref(array.base if isinstance(array.base, np.ndarray) else array)
         self._show(shaped)
 
     def expect(self, info: OperandInfo, buffer: Any = None) -> None:
@@ -73,7 +78,7 @@ class UserTensor:
 
     def _show(self, array: Array) -> None:
         self._buffer = array
-        self.nhwc = self._layout.as_nhwc(array)
+        self.nhwc = self._layout.as_nhwc(array).view()  # the caller may change its own shape
         self.changes.add(self)
 
     @property
@@ -118,6 +123,15 @@ class UserTensor:
 
     def __repr__(self) -> str:
         return f"<UserTensor {self.info}, {self.layout.value}, {self.size} bytes>"
+
+
+def _overlaps_itself(array: Array) -> bool:
+    reach = array.itemsize
+    for stride, size in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
+        if size > 1 and stride < reach:
+            return array.size > 0
+        reach += stride * (size - 1)
+    return False
 
 
 def _is_raw(buffer: Any, array: Array) -> bool:

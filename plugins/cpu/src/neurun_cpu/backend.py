@@ -71,16 +71,17 @@ class _NativeStage(StoredStage):
     program: Program
 
     def __call__(self, builder: ExecutionBuilder) -> None:
-        log = self.program.new_log() if builder.tracer else None
+        tracer = builder.tracer  # holding the builder would make a cycle, which keeps the code
+        log = self.program.new_log() if tracer else None
         (call, make), complaints = self.program.new_caller(log)
-        if log and builder.tracer:
-            call = log.reporting(call, builder.tracer)
+        if log and tracer:
+            call = log.reporting(call, tracer)
         tensors = {x: builder.tensor(x) for x in (*self.region.inputs, *self.region.outputs)}
         borders = list(tensors.values())
 
         @cache
         def with_numpy() -> ExecutionBuilder:
-            other = ExecutionBuilder(tensors, builder.tracer)
+            other = ExecutionBuilder(tensors, tracer)
             ReferenceBackend().generate(self.region)(other)
             return other
 

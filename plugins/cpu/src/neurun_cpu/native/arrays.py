@@ -14,7 +14,7 @@ from neurun_cpu.codegen.value import Value
 from neurun_cpu.native.records import Border
 from neurun_cpu.native.words import WORD, Routine, Symbol, python_api
 
-READ_FLAGS = 0x0001  # NPY_ARRAY_C_CONTIGUOUS
+READ_FLAGS = 0x0001  # NPY_ARRAY_C_CONTIGUOUS; kernels take any alignment
 WRITE_FLAGS = READ_FLAGS | 0x0400  # NPY_ARRAY_WRITEABLE
 _EMPTY = 184  # the place of PyArray_Empty in the table of functions
 _HEADER = object.__basicsize__  # PyObject_HEAD, whose last word is the type

@@ -14,7 +14,7 @@ from neurun.plugin import ByteCache, aligned_empty
 from neurun_cpu.codegen.index import Index, Int
 from neurun_cpu.codegen.jit import MachineCode, module_text, object_code
 from neurun_cpu.native.arrays import array_data, new_array
-from neurun_cpu.native.pool import POOL_BYTES, Pool, pool_routines
+from neurun_cpu.native.pool import POOL_BYTES, pool_routines
 from neurun_cpu.native.records import Base, Border, Frame
 from neurun_cpu.native.sequence import Outcome, sequence_routines
 from neurun_cpu.native.trials import trial_routines
@@ -60,17 +60,18 @@ def start_runtime(cache: ByteCache) -> None:
     routines = {
         "call": _call(),
         "run": _run(),
-        "run_frame": _run_frame(place),
+        "run_frame": _run_frame(),
         "bind_array": _bind_array(),
         "array_data": array_data(),
         "new_array": new_array(),
     }
-    routines |= sequence_routines() | pool_routines(place) | trial_routines()
+    routines |= sequence_routines(place) | pool_routines(place) | trial_routines()
     symbols = dict(symbol for routine in routines.values() for symbol in routine.symbols)
     code = MachineCode(object_code(module_text(routines), (), cache), ["call", "run"], symbols)
-    _definitions[:] = [_MethodDef(b"run_region", x, _METH_FASTCALL, None) for x in code.addresses]
+    definitions = [_MethodDef(b"run_region", x, _METH_FASTCALL, None) for x in code.addresses]
     # Never freed: workers are still in this code while the interpreter shuts down.
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object((pool, code, _definitions)))
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object((pool, code, definitions)))
+    _definitions[:] = definitions
 
 
 def _call() -> Routine:
@@ -134,7 +135,7 @@ def _bind_array() -> Routine:
     return f
 
 
-def _run_frame(pool: Symbol) -> Routine:
+def _run_frame() -> Routine:
     """run_frame(frame) returns an outcome."""
     f = Routine(1)
     (frame,) = f.inputs
@@ -146,8 +147,6 @@ def _run_frame(pool: Symbol) -> Routine:
     for keeps_gil in f.branches(f.get(frame, Frame.IS_BRIEF) > 0):
         python_thread = 0 if keeps_gil else f.call(python_api("PyEval_SaveThread"))
         outcome = f.call("run_steps", frame, workers, python_thread)
-        with f.when(workers > 0):
-            f.release(f.address(pool), Pool.LENT, 0)
         f.call("end_trial", frame)
         if not keeps_gil:
             f.call(python_api("PyEval_RestoreThread"), python_thread)

@@ -129,8 +129,8 @@ def _worker(place: Symbol) -> Routine:
 
 
 def _borrow_workers(place: Symbol) -> Routine:
-    """borrow_workers(wanted) returns how many it got. The caller holds the GIL, and later frees
-    the pool by setting LENT to 0."""
+    """borrow_workers(wanted) returns how many it got. The caller holds the GIL, and later calls
+    `return_workers`."""
     f = Routine(1)
     pool = f.address(place)
     (wanted,) = f.inputs
@@ -153,6 +153,11 @@ def _borrow_workers(place: Symbol) -> Routine:
         f.set(pool, Pool.STARTED, number)
     f.give(wanted)
     return f
+
+
+def return_workers(f: Routine, pool: Symbol, workers: Index) -> None:
+    with f.when(workers > 0):
+        f.release(f.address(pool), Pool.LENT, 0)
 
 
 def _settle_for(f: Routine, pool: Index, workers: Int) -> None:

@@ -7,10 +7,10 @@ import numpy as np
 
 from neurun.ir import Array
 from neurun.plugin import aligned_empty
-from neurun_cpu.codegen.jit import MachineCode
 from neurun_cpu.native.arrays import READ_FLAGS
 from neurun_cpu.native.entry import entry_points
 from neurun_cpu.native.listing import Listing
+from neurun_cpu.native.loaded import loaded
 from neurun_cpu.native.records import Command, Step, Tables, Trial
 from neurun_cpu.native.step_log import StepLog
 
@@ -18,7 +18,7 @@ from neurun_cpu.native.step_log import StepLog
 class Program:
     def __init__(self, listing: Listing) -> None:
         self._listing = listing
-        self._code = MachineCode(listing.code, listing.names)
+        self._code = loaded(listing.code, listing.names)
         self._tables = tables = Tables()
         self._constants = [array.ctypes.data for array in listing.constants]
 

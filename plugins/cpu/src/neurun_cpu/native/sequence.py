@@ -6,10 +6,11 @@ import numpy as np
 
 from neurun_cpu.codegen.index import Index
 from neurun_cpu.codegen.pointer import Pointer
+from neurun_cpu.native.pool import return_workers
 from neurun_cpu.native.records import Base, Frame, Log, Step
-from neurun_cpu.native.words import WORD, Routine, python_api
+from neurun_cpu.native.words import WORD, Routine, Symbol, python_api
 
-_CYCLES_BETWEEN_SIGNAL_CHECKS = 100_000_000
+_CYCLES_BETWEEN_SIGNAL_CHECKS = 250_000_000  # each waits for the GIL
 
 
 class Outcome(IntEnum):
@@ -18,35 +19,44 @@ class Outcome(IntEnum):
     INTERRUPTED = 2  # a signal's handler has raised
 
 
-def sequence_routines() -> dict[str, Routine]:
-    return {"run_steps": _run_steps(), "has_complaint": _has_complaint(), "log": _log()}
+def sequence_routines(pool: Symbol) -> dict[str, Routine]:
+    return {"run_steps": _run_steps(pool), "has_complaint": _has_complaint(), "log": _log()}
 
 
-def _run_steps() -> Routine:
-    """run_steps(frame, workers, python_thread) returns an outcome."""
+def _run_steps(pool: Symbol) -> Routine:
+    """run_steps(frame, workers, python_thread) gives the workers back, and returns an outcome."""
     f = Routine(3)
-    frame, workers, python_thread = f.inputs
-    bases, (position, cycles) = f.get(frame, Frame.BASES), f.variables(0, 0)
+    frame, borrowed, python_thread = f.inputs
+    bases, (position, cycles, workers) = f.get(frame, Frame.BASES), f.variables(0, 0, 0)
+    workers.store(borrowed.value)
     log = f.get(frame, Frame.LOG)
     with f.forever():
-        here = Index(f, position.load().name)
+        here = _read(position)
         with f.when(~log.equals(0)):
             f.call("log", log, here)
         with f.when(here.equals(f.get(frame, Frame.STEP_COUNT))):
+            return_workers(f, pool, _read(workers))
             f.give(1 - f.call("has_complaint", frame))
+        with f.when(cycles.load() > _CYCLES_BETWEEN_SIGNAL_CHECKS):
+            cycles.store(Index.of(f, 0).value)
+            _check_signals(f, pool, workers, python_thread)
         step = f.get(frame, Frame.STEPS) + here * (len(Step) * WORD)
-        f.call("run_step", step, bases, workers)
+        f.call("run_step", step, bases, _read(workers))
         position.store((here + 1).value)
         cycles.store(cycles.load() + f.get(step, Step.CYCLES).value)
         jump = f.get(step, Step.JUMP)
         with f.when(~jump.equals(0)):
             with f.when(f.call("has_complaint", frame) > 0):  # what follows might never end
+                return_workers(f, pool, _read(workers))
                 f.give(Outcome.DECLINED)
             flag = f.get(bases, f.get(step, Step.UNLESS_BASE)) + f.get(step, Step.UNLESS_OFFSET)
             with f.when(~f.pointer(flag).view(np.bool_).load()):
                 position.store((here + 1 + jump).value)
-            _check_signals(f, cycles, python_thread)
     return f
+
+
+def _read(variable: Pointer) -> Index:
+    return Index(variable.f, variable.load().name)
 
 
 def _log() -> Routine:
@@ -62,15 +72,15 @@ def _log() -> Routine:
     return f
 
 
-def _check_signals(f: Routine, cycles: Pointer, python_thread: Index) -> None:
-    """Now and then, so that Ctrl-C ends an endless loop."""
-    with f.when(cycles.load() > _CYCLES_BETWEEN_SIGNAL_CHECKS):
-        cycles.store(Index.of(f, 0).value)
-        f.call(python_api("PyEval_RestoreThread"), python_thread)
-        status = f.call(python_api("PyErr_CheckSignals"), returns="i32")
+def _check_signals(f: Routine, pool: Symbol, workers: Pointer, python_thread: Index) -> None:
+    """Lets Ctrl-C end a long run. A handler may run a model or fork, so it finds the pool free."""
+    return_workers(f, pool, _read(workers))
+    f.call(python_api("PyEval_RestoreThread"), python_thread)
+    with f.when(f.call(python_api("PyErr_CheckSignals"), returns="i32") < 0):
         f.call(python_api("PyEval_SaveThread"))
-        with f.when(status < 0):
-            f.give(Outcome.INTERRUPTED)
+        f.give(Outcome.INTERRUPTED)
+    workers.store(f.call("borrow_workers", _read(workers)).value)
+    f.call(python_api("PyEval_SaveThread"))
 
 
 def _has_complaint() -> Routine:

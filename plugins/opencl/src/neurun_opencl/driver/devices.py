@@ -1,6 +1,5 @@
 """Finds a device that works. Some drivers list one that cannot build a program."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, lru_cache
@@ -10,6 +9,7 @@ import pyopencl as cl
 
 from neurun import BackendError, SettingError
 from neurun_opencl.codegen.tuning import Limits
+from neurun_opencl.driver.process import holders, in_driver
 
 _INSTALL = (
     "install your GPU's OpenCL driver, or for the processor `apt install pocl-opencl-icd`; "
@@ -37,6 +37,7 @@ class Device:
         if device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
             self._options.append("-cl-fp32-correctly-rounded-divide-sqrt")
         self.build = lru_cache(_PROGRAMS_KEPT)(self._build)
+        holders.add(self)
 
     def _build(self, source: str) -> cl.Program:
         program = cl.Program(self.context, source)
@@ -53,9 +54,9 @@ class Device:
 
     @contextmanager
     def failures_explained(self) -> Iterator[None]:
-        require_same_process()
         try:
-            yield
+            with in_driver():
+                yield
         except cl.MemoryError as error:
             raise BackendError(
                 f"{self.name} has no room for the model ({error}); free its memory, use a smaller "
@@ -63,9 +64,9 @@ class Device:
             ) from error
 
 
+@in_driver()
 def choose_device(wanted: str = "") -> Device:
     """The one with that index or that text in its name, or else the first to work, GPUs first."""
-    require_same_process()
     devices = _installed()
     if not devices:
         raise BackendError(f"OpenCL has no device; {_INSTALL}")
@@ -87,24 +88,7 @@ def choose_device(wanted: str = "") -> Device:
     )
 
 
-_owner: int | None = None  # the process that first called the drivers
-
-
-def is_same_process() -> bool:
-    return _owner in (None, os.getpid())
-
-
-def require_same_process() -> None:
-    if not is_same_process():
-        raise BackendError(
-            "OpenCL was in use before this process was forked, and drivers do not survive that; "
-            "start workers with the 'spawn' method, or use OpenCL only after forking"
-        )
-
-
 def _installed() -> list[cl.Device]:
-    global _owner
-    _owner = os.getpid()
     devices: list[cl.Device] = []
     with suppress(cl.Error):  # which is how the loader says that there is no driver
         for platform in cl.get_platforms():

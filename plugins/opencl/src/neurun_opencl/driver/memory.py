@@ -1,8 +1,9 @@
 """A session's queue on its device, and the tensors on the borders of its regions."""
 
-import threading
+from collections import defaultdict
 from collections.abc import Hashable, Mapping
 from functools import cached_property
+from threading import get_ident
 from typing import NamedTuple, TypeVar
 
 import pyopencl as cl
@@ -10,7 +11,8 @@ import pyopencl as cl
 from neurun import BackendError
 from neurun.ir import Array, Operand
 from neurun.plugin import MemoryPlan, Tensor, TensorBuilder
-from neurun_opencl.driver.devices import Device, is_same_process, require_same_process
+from neurun_opencl.driver.devices import Device
+from neurun_opencl.driver.process import holders, in_driver, is_same_process
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -20,11 +22,6 @@ class Address(NamedTuple):
     offset: int = 0
 
 
-class _Copies(threading.local):
-    def __init__(self) -> None:
-        self.queued: list[cl.Event] = []  # dropping the event of a copy would wait for it
-
-
 class DeviceMemory(TensorBuilder):
     """Copies and kernels go through one queue, in order, and only `synchronize` waits."""
 
@@ -32,8 +29,11 @@ class DeviceMemory(TensorBuilder):
 
     def __init__(self, device: Device) -> None:
         self.device = device
-        self.queue = cl.CommandQueue(device.context)
-        self._copies = _Copies()
+        with in_driver():
+            self.queue = cl.CommandQueue(device.context)
+        # By thread. Dropping the event of a copy waits for it, and a fork drops thread-local data.
+        self._copies = defaultdict[int, list[cl.Event]](list)
+        holders.add(self)
 
     @cached_property
     def timed_queue(self) -> cl.CommandQueue:
@@ -72,17 +72,18 @@ class DeviceMemory(TensorBuilder):
             event = cl.enqueue_copy(
                 self.queue, buffer, source, dst_offset=offset, is_blocking=False
             )
-        self._copies.queued.append(event)
+            self._copies[get_ident()].append(event)
 
     def copy_to_host(self, tensor: Tensor, destination: Array) -> None:
         buffer, offset = tensor.buffer
-        require_same_process()
-        event = cl.enqueue_copy(
-            self.queue, destination, buffer, src_offset=offset, is_blocking=False
-        )
-        self._copies.queued.append(event)
+        with self.device.failures_explained():
+            event = cl.enqueue_copy(
+                self.queue, destination, buffer, src_offset=offset, is_blocking=False
+            )
+            self._copies[get_ident()].append(event)
 
     def synchronize(self) -> None:
         if is_same_process():  # otherwise nothing was queued, and the driver would never answer
-            self.queue.finish()
-            self._copies.queued.clear()
+            with in_driver():
+                self.queue.finish()
+                self._copies.pop(get_ident(), None)

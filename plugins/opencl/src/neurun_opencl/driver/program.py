@@ -12,12 +12,14 @@ from neurun.plugin import ExecutionBuilder, Lifetime, Tracer, plan_memory
 from neurun_opencl.codegen.kernel import Kernel
 from neurun_opencl.codegen.view import Buffer
 from neurun_opencl.driver.memory import Address, DeviceMemory
+from neurun_opencl.driver.process import holders, in_driver
 
 _Launch = tuple[cl.Kernel, tuple[int], tuple[int]]
 
 
 class Program:
     def __init__(self, memory: DeviceMemory, kernels: Sequence[Kernel]) -> None:
+        holders.add(self)
         self._memory = memory
         self._works = [kernel.work for kernel in kernels]
         names: dict[str, str] = {}  # kernels with the same code are built once
@@ -45,6 +47,7 @@ class Program:
             if isinstance(buffer.constant, np.ndarray):
                 buffer.constant = memory.uploaded(buffer.constant)
 
+    @in_driver()
     def stage(self, builder: ExecutionBuilder) -> None:
         """Binds every argument once, so that a run is only its launches."""
         memory, queue = self._memory, self._memory.queue
@@ -66,11 +69,14 @@ class Program:
 
         def run(keep_alive: object = addresses) -> None:  # a kernel does not own its buffers
             with memory.device.failures_explained():
+                complaints.clear()
                 for launch in launches:
                     cl.enqueue_nd_range_kernel(queue, *launch)
 
+        holders.add(run)
         if builder.tracer:
-            builder.append(partial(self._run_traced, launches, builder.tracer, addresses))
+            builder.append(complaints.clear)
+            builder.append(partial(self._run_traced, launches, builder.tracer, run))
         else:
             builder.append(run)
         if complaints.addresses:
@@ -99,9 +105,18 @@ class _Complaints:
         self._flags = np.zeros(len(words) + 1, np.int32)
         self._buffer = memory.uploaded(self._flags)
         self.addresses = {word: Address(self._buffer, 4 * i) for i, word in enumerate(words)}
+        self._may_be_set = False
+
+    def clear(self) -> None:
+        """Before the kernels, as Ctrl-C may have ended the last run before its `check`."""
+        if self._may_be_set:
+            with in_driver():
+                cl.enqueue_copy(self._queue, self._buffer, np.zeros_like(self._flags))
+        self._may_be_set = bool(self._words)
 
     def check(self) -> None:
-        cl.enqueue_copy(self._queue, self._flags, self._buffer)
+        with in_driver():
+            cl.enqueue_copy(self._queue, self._flags, self._buffer)
         if self._flags.any():
-            cl.enqueue_copy(self._queue, self._buffer, np.zeros_like(self._flags))
             raise InputError(self._words[int(self._flags.argmax())].complaint)
+        self._may_be_set = False
