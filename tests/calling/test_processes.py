@@ -46,14 +46,15 @@ def test_fork_while_another_thread_frees_code():
     from llvmlite.binding import ffi
 
     sessions, inside = [neurun.load(adder())], threading.Event()
+    dropper = threading.Thread(target=sessions.clear)
 
     def dawdle():
-        if threading.current_thread() is not threading.main_thread():
+        if threading.current_thread() is dropper:
             inside.set()
             time.sleep(0.1)
 
     ffi.register_lock_callback(dawdle, lambda: None)
-    threading.Thread(target=lambda: (sessions.clear(), gc.collect())).start()
+    dropper.start()
     inside.wait()
     in_child(compile_afresh)
 
