@@ -1,5 +1,6 @@
 """Arrays, buffers and files that a caller changes, closes or drops."""
 
+import copy
 import gc
 import mmap
 import pickle
@@ -20,9 +21,9 @@ everywhere = pytest.mark.parametrize("backends", ["cpu", "reference", "opencl"])
 
 
 def misaligned(array):
-    copy = np.ndarray(array.shape, array.dtype, np.empty(array.nbytes + 1, np.uint8), 1)
-    copy[...] = array
-    return copy
+    moved = np.ndarray(array.shape, array.dtype, np.empty(array.nbytes + 1, np.uint8), 1)
+    moved[...] = array
+    return moved
 
 
 @pytest.mark.parametrize("dtype", DTYPES[:2])
@@ -90,6 +91,49 @@ def test_a_binding_keeps_the_shape_and_type_that_it_was_given(backends):
     x.shape, x.dtype, y.shape = (2, 1), np.int32, (2, 1)
     io.run()
     assert y.tolist() == [[2], [3]]
+
+
+class Copying:
+    def __array__(self, dtype=None, copy=None):
+        return ONES.copy()
+
+
+class Broken:
+    def __array__(self, dtype=None, copy=None):
+        raise KeyError
+
+
+def test_what_only_looks_like_memory_is_not_bound():
+    session = neurun.load(adder())
+    assert session.run(Copying())[0][0] == 2
+    for attempt, cause in [
+        (lambda: session.bind([Copying()]), "has no memory"),
+        (lambda: session.bind([ONES], [Copying()]), "has no memory"),
+        (lambda: session.run(Broken()), "Broken is no array"),
+        (lambda: copy.deepcopy(session.bind([ONES])), "cannot be copied"),
+    ]:
+        with pytest.raises(neurun.InputError, match=cause):
+            attempt()
+
+
+def test_bound_strings_are_encoded_and_checked_at_each_run():
+    net = Network()
+    operands = [net.input([2], object), net.constant(np.array([b"a", b"b"], object))]
+    session = neurun.load(net.finish(net.op("EQUAL", operands, net.tensor([2], bool))))
+    io = session.bind([words := np.array(["a", "c"], object)])
+    io.run()
+    assert io.outputs[0].buffer.tolist() == [True, False]
+    for words[0] in (None, "\ud800"):
+        with pytest.raises(neurun.InputError):
+            io.run()
+
+
+def test_signatures_that_are_pickled_together_share_their_state():
+    session = neurun.load(counter())
+    session.run(ONES)
+    whole, add, peek = pickle.loads(pickle.dumps([session, *session.signatures.values()]))
+    totals = [x.run(ONES)[0][0] for x in (add, whole, peek, copy.copy(session), session)]
+    assert totals == [2, 3, 4, 2, 2]
 
 
 def test_an_output_must_not_overlap_itself():

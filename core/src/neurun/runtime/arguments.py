@@ -1,12 +1,13 @@
 """Turns what a caller passes into the arrays that a model takes, or says why it cannot."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from neurun.errors import InputError, choices
+from neurun.errors import Error, InputError, choices
 from neurun.ir import STRING, Array, OperandInfo
 
 
@@ -49,20 +50,30 @@ def as_array(value: Any, info: OperandInfo) -> Array:
         return value
     if isinstance(value, np.ndarray) and np.ma.is_masked(value):
         raise InputError(f"the array for {info} has masked values; choose some with .filled(value)")
-    try:
+    with _converting(value, info):
         if isinstance(value, bytes):
             return np.frombuffer(value, np.uint8)
         if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
             return np.from_dlpack(value)
         return np.asarray(value)
-    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+
+
+@contextmanager
+def _converting(value: Any, info: OperandInfo) -> Iterator[None]:
+    """It may run the caller's own code, which can raise anything."""
+    try:
+        yield
+    except (Error, MemoryError):
+        raise
+    except Exception as error:
         raise InputError(f"{type(value).__name__} is no array for {info}: {error}") from error
 
 
 def as_input(value: Any, info: OperandInfo) -> Array:
     """An aligned, C-ordered array of the input's dtype, holding the same values."""
     if info.dtype == STRING:
-        return _as_strings(value, info)
+        with _converting(value, info):
+            return _as_strings(value, info)
     array = as_array(value, info)
     if array.dtype == info.dtype and array.flags.c_contiguous and array.flags.aligned:
         return array

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 from neurun.compiler.placement import Placement
 from neurun.errors import InputError, SettingError
-from neurun.ir import Array, Layout, OperandInfo, Shape, Signature
+from neurun.ir import STRING, Array, Layout, OperandInfo, Shape, Signature
 from neurun.plugin import Work
 from neurun.runtime.arguments import Ports, as_input
 from neurun.runtime.background import RunQueue
@@ -152,7 +152,9 @@ class Runner:
         def run(inputs: Sequence[Array], deliver: Callable[[Sequence[Array]], None]) -> None:
             deliver(self._run_checked(inputs, ()))
 
-        return Binding(infos, executable.run if executable.is_plain else None, run)
+        # Each run has to check and encode the items of a string input.
+        is_plain = executable.is_plain and all(x.dtype != STRING for x in self.inputs)
+        return Binding(infos, executable.run if is_plain else None, run)
 
     @property
     def placements(self) -> tuple[Placement, ...]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from neurun.errors import SettingError, choices
 from neurun.frontend import Source, read_source
-from neurun.ir import Array, Signature
+from neurun.ir import Signature
 from neurun.plugin import KernelBuilder, KernelRegistry
 from neurun.runtime.exhaustion import needs_memory
 from neurun.runtime.outputs import UnknownNameError
@@ -49,14 +49,19 @@ class Session(Runner):
         return self._described(title, *lines)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        self._state.catch_up()
-        with self._state.turn:
-            return _restored, (self._program, self._state.values)
+        return Session, (self._program, self._state)
+
+    def __copy__(self) -> Session:
+        return Session(self._program, State(self._state.settled()))
 
 
-def _restored(program: Program, values: tuple[Array, ...]) -> Session:
-    """A pickle's arrays may lie in buffers that its receiver goes on to use."""
-    return Session(program, State(tuple(array.copy() for array in values)))
+class _SignatureRunner(Runner):
+    def __init__(self, program: Program, state: State, key: str) -> None:
+        super().__init__(program, state, program.model.signatures[key], rename=True)
+        self._arguments = program, state, key
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _SignatureRunner, self._arguments
 
 
 class _Signatures(Mapping[str, Runner]):
@@ -72,8 +77,7 @@ class _Signatures(Mapping[str, Runner]):
             if key not in self:
                 way_out = choices(str(key), self) if self else "the model has none"
                 raise UnknownNameError(f"no signature is named {key!r}; {way_out}")
-            signature = self._program.model.signatures[key]
-            self._runners[key] = Runner(self._program, self._state, signature, rename=True)
+            self._runners[key] = _SignatureRunner(self._program, self._state, key)
         return self._runners[key]
 
     def __contains__(self, key: object) -> bool:

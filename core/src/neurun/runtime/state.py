@@ -18,6 +18,15 @@ class State:
         self.queue = RunQueue(width=1)
         _all.add(self)
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return _restored, (self.settled(),)
+
+    def settled(self) -> tuple[Array, ...]:
+        """The values after all the runs so far."""
+        self.catch_up()
+        with self.turn:
+            return self.values
+
     def catch_up(self) -> None:
         """Waits for the queued runs, unless this thread is in a run for which they are waiting."""
         if not self.turn._is_owned():  # type: ignore[attr-defined]
@@ -30,6 +39,11 @@ class State:
                 "a custom kernel or signal handler changed the session's state during this run, "
                 "which is dropped; let it use a `clone()`"
             )
+
+
+def _restored(values: tuple[Array, ...]) -> State:
+    """A pickle's arrays may lie in buffers that its receiver goes on to use."""
+    return State(tuple(array.copy() for array in values))
 
 
 def picker(places: Sequence[int]) -> Callable[[tuple[Array, ...]], tuple[Array, ...]]:

@@ -3,7 +3,7 @@
 import weakref
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -36,7 +36,7 @@ class UserTensor:
         shape that the model expects. For a dynamic output, any memory is a capacity.
         """
         info, array = self._expected, as_array(buffer, self._expected)
-        if isinstance(buffer, list | tuple) or (array.dtype == STRING and array is not buffer):
+        if array is not buffer and not self._is_lent(buffer, array):
             raise InputError(f"{type(buffer).__name__} has no memory to bind to {info}")
         if _is_raw(buffer, array) and info.dtype != STRING:
             needed = array.size // info.dtype.itemsize if info.dynamic else info.size
@@ -59,6 +59,14 @@ class UserTensor:
         # NumPy refuses to resize, and so to move, an array that has a weak reference.
         self._pin = weakref.ref(array.base if isinstance(array.base, np.ndarray) else array)
         self._show(shaped)
+
+    def _is_lent(self, buffer: Any, array: Array) -> bool:
+        """Whether `array` lies over the buffer, and is no copy that NumPy has just made of it."""
+        if isinstance(buffer, list | tuple) or array.dtype == STRING:
+            return False
+        if not array.size or (np.isscalar(buffer) and not self._writable):
+            return True
+        return np.may_share_memory(array, as_array(buffer, self._expected))
 
     def expect(self, info: OperandInfo, buffer: Any = None) -> None:
         """Tells an output its shape, which flat or raw memory then takes, as does a capacity."""
@@ -120,6 +128,9 @@ class UserTensor:
         ):
             raise InputError(f"coordinate {coordinate} is outside {self.info}")
         return sum(i * stride for i, stride in zip(coordinate, self.nhwc.strides, strict=True))
+
+    def __reduce__(self) -> NoReturn:
+        raise InputError("bound buffers cannot be copied or pickled; call `bind` again")
 
     def __repr__(self) -> str:
         return f"<UserTensor {self.info}, {self.layout.value}, {self.size} bytes>"
