@@ -61,6 +61,25 @@ def test_fork_while_another_thread_frees_code():
 
 @pytest.mark.slow
 @in_new_process
+def test_fork_from_a_signal_handler_in_a_compile():
+    from llvmlite.binding import ffi
+
+    compile_afresh()
+    once, children = [signal.SIGALRM], []
+
+    def interrupt():
+        if once and threading.current_thread() is not threading.main_thread():
+            signal.pthread_kill(threading.main_thread().ident, once.pop())
+            time.sleep(0.1)
+
+    signal.signal(signal.SIGALRM, lambda *_: children.append(in_child(compile_afresh)))
+    ffi.register_lock_callback(interrupt, lambda: None)
+    compile_afresh()
+    assert children
+
+
+@pytest.mark.slow
+@in_new_process
 def test_fork_from_a_signal_handler_in_a_native_loop():
     net, model = classifier(size=64, channels=24)
     feed, session = net.feed(), neurun.load(model, threads=2)

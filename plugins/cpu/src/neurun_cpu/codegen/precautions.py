@@ -14,6 +14,7 @@ from neurun import UnsupportedError
 
 T = TypeVar("T")
 
+_THREAD_NAME = "neurun-llvm"
 # Room for a thread's stack, and for over twice what LLVM has been seen to take.
 _SPARE_BYTES, _BYTES_PER_INPUT_BYTE, _SPARE_MAPPINGS = 16 << 20, 16, 16
 
@@ -35,7 +36,7 @@ def with_llvm(work: Callable[[], T], input_bytes: int) -> T:
 
     busy.acquire()
     try:
-        threading.Thread(target=attempt, name="neurun", daemon=False).start()
+        threading.Thread(target=attempt, name=_THREAD_NAME, daemon=False).start()
     except RuntimeError:  # no thread is to be had, as while Python exits
         return work()
     try:
@@ -83,9 +84,16 @@ def _release_if_held(lock: Any = _not_forking) -> None:
         lock.release()
 
 
+def _before_fork() -> None:
+    for thread in threading.enumerate():  # a signal handler may fork while its thread waits for one
+        if thread.name == _THREAD_NAME and thread.is_alive():
+            thread.join()
+    _not_forking.acquire()
+
+
 if hasattr(os, "register_at_fork"):  # a fork that has already begun will call only the last two
     os.register_at_fork(
-        before=_not_forking.acquire,
+        before=_before_fork,
         after_in_parent=_release_if_held,
         after_in_child=_release_if_held,
     )
