@@ -53,6 +53,13 @@ def test_a_tiny_output_scale_saturates(backends):
     assert neurun.load(model, backends=backends).run([-100, 0, 100])[0].tolist() == [-128, 0, 127]
 
 
+@pytest.mark.parametrize(("beta", "levels"), [(1e-45, [-64] * 4), (3e38, [-128, 0, -128, 0])])
+def test_a_quantised_softmax_of_any_rate(beta, levels):
+    net = Network("int8")
+    model = net.finish(net.softmax(net.input([4], "int8", 0.01 if beta < 1 else 9.0), beta))
+    assert neurun.load(model).run([1, 5, -7, 5])[0].tolist() == levels
+
+
 def test_quantize_saturates(backends):
     net = Network()
     model = net.finish(net.op("QUANTIZE", [net.data(6)], net.tensor([6], "int8", 0.5, 3)))
@@ -70,6 +77,28 @@ def test_extreme_products_do_not_saturate(dtype, target, monkeypatch):
     model = net.finish(net.op("FULLY_CONNECTED", [x, weights], net.tensor([1, 2], dtype, 2e6, 10)))
     data = np.full((1, 4096), high, dtype)
     assert_close(neurun.load(model).run(data), litert(model, data))
+
+
+@pytest.mark.parametrize(
+    ("builtin", "depth", "bias", "level"),
+    [
+        ("FULLY_CONNECTED", 64, [2**31 - 9], 64),
+        ("FULLY_CONNECTED", 70_000, [0], 68),
+        ("BATCH_MATMUL", 70_000, None, 64),  # which saturates its sums
+    ],
+)
+def test_sums_beyond_an_int32_do_not_wrap_round(builtin, depth, bias, level, backends):
+    net = Network("int8")
+    inputs = [
+        net.input([1, depth], "int8", 1.0, -128),
+        net.constant([[127] * depth], "int8", scale=1),
+    ]
+    y = net.tensor([1, 1], "int8", 2.0**25)
+    if bias:
+        net.op(builtin, [*inputs, net.constant(bias, "int32", scale=1)], y)
+    else:
+        net.op(builtin, inputs, y, "BatchMatMulOptions", adjY=True)
+    assert neurun.load(net.finish(y), backends=backends).run([[127] * depth])[0].item() == level
 
 
 @pytest.mark.parametrize("dtype", ["int8", "uint8"])

@@ -24,7 +24,8 @@ _SHORT_ROW = 8
 def softmax(target: Target, source: View, beta: float, epilogue: Epilogue) -> Kernel:
     """`beta` must be positive."""
     target = replace(target, lanes=_LANES)
-    rate = beta * source.coding.scale if source.coding else beta
+    # A rate of 0 or infinity in float32 would give NaN. Within these, no level changes.
+    rate = min(max(beta * source.coding.scale, 1e-30), 1e30) if source.coding else beta
     whole = 256 if source.coding else 1  # the format fixes a quantised softmax's scale at 1/256
     length = source.shape[-1]
     flat, *views = merge_axes([source, *epilogue.views])

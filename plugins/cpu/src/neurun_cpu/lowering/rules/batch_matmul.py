@@ -28,14 +28,17 @@ from neurun_cpu.lowering.registry import (
 )
 from neurun_cpu.lowering.schedule import Schedule
 
+_DEEP = 2**15  # so many products of 8-bit values may overflow an int32
+
 
 def _has_constant_weights(node: NodeOf[ops.BatchMatMul]) -> bool:
     data, weights = node.inputs
     if not weights.is_constant or len(weights.shape) != 2 or node.op.adj_x:
         return False
     coding = weights.info.quantization
-    is_plain = not coding or not (coding.blocks or len(set(coding.zero_points)) > 1)
-    return is_plain and keeps_type(node) and (weights.dtype == data.dtype or node.type == "hybrid")
+    if coding and (coding.blocks or len(set(coding.zero_points)) > 1 or data.shape[-1] >= _DEEP):
+        return False
+    return keeps_type(node) and (weights.dtype == data.dtype or node.type == "hybrid")
 
 
 @rewrites(ops.BatchMatMul, types=REALS | {"hybrid"}, accepts=_has_constant_weights)
@@ -65,7 +68,7 @@ def outer_product(graph: GraphBuilder, node: Node, _: WeightStore) -> Operand:
 def _has_few_products(node: NodeOf[ops.BatchMatMul]) -> bool:
     count = 1 if len(node.inputs[1].shape) == 2 else math.prod(node.output.shape[:-3])
     depth = node.op.multiply_adds(node) // node.output.info.size
-    return is_uniform(node) and count <= MOST_KERNELS and (node.type in FLOAT or depth < 2**15)
+    return is_uniform(node) and count <= MOST_KERNELS and (node.type in FLOAT or depth < _DEEP)
 
 
 @lowers(ops.BatchMatMul, types=REALS, accepts=_has_few_products, has_epilogue=True)

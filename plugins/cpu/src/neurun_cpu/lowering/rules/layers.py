@@ -39,7 +39,26 @@ def _is_plain(node: Node) -> bool:
         has_plain_weights(node)
         and (weights.dtype == node.data.dtype or node.type == "hybrid")
         and (not bias or bias.dtype == (np.int32 if node.data.is_quantized else np.float32))
+        and _sums_fit(node)
     )
+
+
+def _sums_fit(node: Node) -> bool:
+    """In an int32, whatever the data. The weights are read only if their count leaves a doubt."""
+    weights = node.inputs[1]
+    if not weights.is_quantized or is_depthwise(node):  # which adds up floats
+        return True
+    bias = bias_values(node) if node.data.is_quantized else np.zeros(1)
+    room = (2**31 - 1 - np.abs(bias, dtype=np.float64)) / 255
+    if weights.info.size // node.output.shape[-1] * 255 <= room.min():
+        return True
+    channels = np.moveaxis(weights.constant, _channel_axis(node), 0)
+    sizes = [np.abs(centered(node, x)).sum(dtype=np.int64) for x in channels]
+    return bool((sizes <= room).all())
+
+
+def _channel_axis(node: Node) -> int:
+    return 3 if isinstance(node.op, ops.DepthwiseConv2D) else 0
 
 
 def _has_few_phases(node: NodeOf[ops.TransposeConv]) -> bool:
@@ -141,7 +160,7 @@ def _matmul(
     target, weights, shape = schedule.target, node.inputs[1], epilogue.destination.shape
     count, run = shape[-1], patches.first_runs.shape[-1]
     channels = slice(first, first + count)
-    channel_axis = 3 if isinstance(node.op, ops.DepthwiseConv2D) else 0
+    channel_axis = _channel_axis(node)
     dot = dot_for(target, weights.is_quantized)
     results = _results(node, epilogue, ranges, channels)
     form = (node.type, channel_axis, first, count, run, taps)
