@@ -104,7 +104,7 @@ def brittle_tensors(net):
     """Those that a sum in another order may change by a step. One feed in three may do so."""
     found = set()
     for op in net.graph.operators:
-        types = {net.graph.tensors[index].type for index in op.inputs}
+        types = {net.graph.tensors[index].type for index in op.inputs if index >= 0}
         jumps = name_of(net, op) in _JUMPING or schema.TensorType.INT8 in types
         if (jumps and schema.TensorType.FLOAT32 in types) or found.intersection(op.inputs):
             found.update(op.outputs)
@@ -112,29 +112,35 @@ def brittle_tensors(net):
 
 
 def check_op(net, op, values):
-    fed = [index for index in dict.fromkeys(op.inputs) if not net.graph.tensors[index].buffer]
+    fed = [index for index in dict.fromkeys(op.inputs) if index in values[0]]
     model = alone(net, op, fed)
     reference = neurun.load(model, backends="reference")
     for known in values[: 1 if name_of(net, op) == "RFFT2D" else None]:  # where infinity may be NaN
         feed = [known[index] for index in fed]
         expected = reference.run(*feed)
         assert_close([known[index] for index in op.outputs], expected, steps=1)
-        if known is values[0] and all(x.size for x in (*feed, *expected)):
+        if known is values[0] and all(map(suits_litert, (*feed, *expected))):
             with contextlib.suppress(RuntimeError):  # LiteRT lacks the op in some types
                 assert_close(expected, litert(model, *feed))
 
 
+def suits_litert(array):
+    """It cannot return an empty tensor, and overflows when it makes integers of large floats."""
+    return array.size and (array.dtype.kind != "f" or np.abs(array).max() < 1000)
+
+
 def alone(net, op, fed):
     """A file with only that op."""
-    part, op, places = ModelBuilder(), copy.copy(op), {}
-    for index in dict.fromkeys([*op.inputs, *op.outputs]):
-        places[index], tensor = len(places), copy.copy(net.graph.tensors[index])
+    part, op, places = ModelBuilder(), copy.copy(op), {-1: -1}
+    lists = op.inputs, op.outputs, op.intermediates
+    for index in {index for indices in lists for index in indices} - {-1}:
+        places[index], tensor = len(part.graph.tensors), copy.copy(net.graph.tensors[index])
         part.graph.tensors.append(tensor)
         if tensor.buffer:
             part.model.buffers.append(net.model.buffers[tensor.buffer])
             tensor.buffer = len(part.model.buffers) - 1
     part.model.operatorCodes, op.opcodeIndex = [net.model.operatorCodes[op.opcodeIndex]], 0
-    op.inputs, op.outputs = ([places[i] for i in indices] for indices in (op.inputs, op.outputs))
+    op.inputs, op.outputs, op.intermediates = ([places[i] for i in indices] for indices in lists)
     part.graph.operators, part.graph.outputs = [op], op.outputs
     part.graph.inputs = [places[index] for index in fed]
     return part.finish()

@@ -89,7 +89,7 @@ def fitting_window(net, x, dilated=True):
 
 
 def units(net, x):
-    return pick(net, [x.shape[-1], x.shape[-1], pick(net, CHANNELS[:11])])
+    return pick(net, [x.shape[-1], x.shape[-1], pick(net, CHANNELS)])
 
 
 @move(image, weight=5)
@@ -109,6 +109,14 @@ def pointwise(net, x):
 def residual(net, x):
     y = net.conv(x, x.shape[3], pick(net, [(3, 3), (3, 3), sizes(net, 2, 5)]))
     return net.arithmetic(pick(net, ["ADD", "SUB"]), *pick(net, [(x, y), (y, x)]), activation(net))
+
+
+@move(image)
+def shared_weights(net, x):
+    options, count = fitting_window(net, x) | {"padding": SAME}, units(net, x)
+    inputs = [x, *net.parameters(x, (count, *options["kernel"], x.shape[3]), 0)]
+    windows = options, options | {"strides": sizes(net, 2, 2), "dilations": sizes(net, 2, 2)}
+    return [net._windowed("CONV_2D", "Conv2DOptions", inputs, count, **each) for each in windows]
 
 
 @move(image, weight=3)
@@ -167,6 +175,15 @@ def product(net, x):
     return net.op("BATCH_MATMUL", [x, y], result, "BatchMatMulOptions", **fields)
 
 
+@move(real, filled, ranked(3, 4), lambda x: x.dtype in ("float32", "int8"))
+def lstm(net, x):
+    if net.depth:  # unrolling would give each turn a state of its own
+        return x
+    rows = net.reshape(x, (-1, *x.shape[-2:])) if len(x.shape) == 4 else x
+    y = net.lstm(rows, net.any_cell(norm=False), timeMajor=pick(net, [True, False]))
+    return net.reshape(y, (*x.shape[:-1], -1)) if len(x.shape) == 4 else y
+
+
 def partner(net, x):
     """Something that broadcasts against `x`."""
     y = net.another(x, lambda y: all(a in (1, b) for a, b in zip(y.shape, x.shape, strict=True)))
@@ -185,6 +202,18 @@ def arithmetic(net, x):
 def extremum(net, x):
     y = recoded(net, partner(net, x), x)
     return net.op(pick(net, ["MAXIMUM", "MINIMUM"]), [y, x], net.like(x))
+
+
+@move(floats)
+def terms(net, x):
+    others = [net.another(x, lambda y: y.shape == x.shape) for _ in range(pick(net, [1, 2, 3]))]
+    return net.op("ADD_N", [*others, x], net.like(x))
+
+
+@move(narrow)
+def binary(net, x):
+    builtin = pick(net, ["PRELU", "SQUARED_DIFFERENCE"])
+    return net.op(builtin, [x, partner(net, x)], net.result(x.shape))
 
 
 @move(real, weight=5)
@@ -236,6 +265,8 @@ def reduce(net, x):
 
 @move(narrow, filled, ranked(1, 4))
 def softmax(net, x):
+    if floats(x) and pick(net, [True, False]):
+        return net.op(pick(net, ["LOG_SOFTMAX", "L2_NORMALIZATION"]), [x], net.like(x))
     return net.softmax(x)
 
 
@@ -323,6 +354,13 @@ def strided_slice(net, x):
     return steered(net, "STRIDED_SLICE", x, shape, begin, [0] * len(begin), strides, **fields)
 
 
+@move(ranked(4, 4), filled, lambda x: x.shape[3] % 4 == 0)
+def depth_to_space(net, x):
+    n, h, w, c = x.shape
+    y = net.like(x, (n, 2 * h, 2 * w, c // 4))
+    return net.op("DEPTH_TO_SPACE", [x], y, "DepthToSpaceOptions", blockSize=2)
+
+
 @move(ranked(1, 5), filled)
 def repeat(net, x):
     if pick(net, [True, False]):
@@ -339,7 +377,11 @@ def amounts_for(net, x, most):
 
 @move(number, ranked(1, 4), weight=3)
 def pad(net, x):
-    return net.pad(x, amounts_for(net, x, lambda size: 2))
+    amounts = amounts_for(net, x, lambda size: 2)
+    if not filled(x) or net.rng.random() < 0.7:
+        return net.pad(x, amounts)
+    inputs = [x, net.integer(amounts), conformed(net, net.another(x, filled), x, [1])]
+    return net.op("PADV2", inputs, net.like(x, np.add(x.shape, np.sum(amounts, 1)).tolist()))
 
 
 @move(number, filled, ranked(1, 4), weight=2)

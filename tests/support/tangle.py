@@ -8,18 +8,19 @@ from support.cases import CHANNELS, pick, sizes
 from support.flow import FlowNetwork
 from support.moves import MOVES, conformed
 from support.network import random_array
+from support.recurrent import RecurrentNetwork
 
 FLAVOURS = ["float32", "int8", "hybrid", "uint8", "float32", "int16", "int32"]
 _MOST_ELEMENTS = 12_000  # in a tensor that is read again
 _DEEPEST = 2  # loops and branches within each other
 
 
-class Tangle(FlowNetwork):
+class Tangle(RecurrentNetwork, FlowNetwork):
     """A `flat` one computes the same with its loops unrolled and its branches chosen."""
 
     def __init__(self, seed, flat=False, has_flow=True):
         flavour = FLAVOURS[seed % len(FLAVOURS)]
-        super().__init__(flavour.replace("hybrid", "float32"), [seed, 8])
+        super().__init__(flavour.replace("hybrid", "float32"), seed=[seed, 8])
         self.flat, self.hybrid, self.depth = flat, flavour == "hybrid", 0 if has_flow else _DEEPEST
         self.clock, self.time = self.input((), "int32"), 1  # for indices that only a run knows
         self.favourites = [
@@ -55,7 +56,8 @@ class Tangle(FlowNetwork):
 
     def typed(self, x):
         """Makes the next layers and constants of the type of `x`."""
-        self.dtype, self.quantized = x.dtype, x.scale is not None
+        self.dtype = self.weight_type = x.dtype
+        self.quantized = x.scale is not None
         return self
 
     def another(self, x, suits):
