@@ -132,12 +132,13 @@ def test_a_signal_handler_may_run_the_session_that_it_interrupts(backends):
     assert answers == [[3, 6, 4, 8]]
 
 
-def test_a_signal_handler_may_queue_a_run_anywhere_in_run_async():
+def test_a_signal_handler_may_wait_for_a_run_anywhere_in_run_async():
     session, futures, busy = neurun.load(counter()), [], []
 
     def handler(frame, event, _):
         if event == "c_return" and frame.f_globals["__name__"].startswith("neurun"):
-            busy.append(futures.append(session.run_async(ONES)))
+            futures.append(session.run_async(ONES))
+            busy.append(futures[-1].result(PATIENCE))
 
     sys.setprofile(handler)
     try:

@@ -70,9 +70,9 @@ def test_branches_overlap(operands, backends, together, own_memory, monkeypatch)
     monkeypatch.setenv("NEURUN_EXECUTOR", "parallel")
     pin(monkeypatch, backends)
     graph, expected = sums(*operands)
-    threads = threading.active_count()
+    threads = set(threading.enumerate())
     assert_gives(neurun.load(graph, backends="a"), expected)
-    assert threading.active_count() == threads
+    assert set(threading.enumerate()) <= threads
 
 
 @pytest.mark.parametrize("culprit", range(4))

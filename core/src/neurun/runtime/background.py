@@ -1,11 +1,12 @@
-"""The runs that `run_async` has accepted. Threads exist only while there are any."""
+"""The runs that `run_async` has accepted. Its threads end soon after the last."""
 
 import os
 import threading
-from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
+from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 from weakref import WeakSet
 
@@ -13,9 +14,14 @@ from neurun.errors import Error
 
 T = TypeVar("T")
 
+_IDLE_SECONDS = 0.02  # starting a thread for each run would cost more than a small model does
+
 
 class RunQueue:
-    """Starts jobs in the order of their submission. Python finishes them before it exits."""
+    """Starts jobs in the order of their submission. Python finishes them before it exits.
+
+    It has no lock, so a signal handler may use it, and Ctrl-C may come at any point.
+    """
 
     def __init__(self, width: int) -> None:
         """`width` is how many may run at once."""
@@ -24,22 +30,20 @@ class RunQueue:
         _all.add(self)
 
     def _empty(self) -> None:
-        self._lock = threading.RLock()  # as a signal handler may submit too
-        self._jobs = deque[tuple[Future[Any], Callable[[], Any]]]()
+        self._jobs = SimpleQueue[tuple[Future[Any], Callable[[], Any]]]()
+        self._seats = [None] * self._width  # a worker takes one for as long as it works
         self._workers = set[threading.Thread]()
         self.unfinished = set[Future[Any]]()
 
     def submit(self, job: Callable[[], T]) -> Future[T]:
         future = Future[T]()
-        with self._lock:
-            self._jobs.append((future, job))
-            self.unfinished.add(future)
-            needs_worker = len(self._workers) < self._width
-        if needs_worker:
+        self.unfinished.add(future)
+        self._jobs.put((future, job))
+        if self._seats:
             try:
                 threading.Thread(target=self._work, name="neurun", daemon=False).start()
             except RuntimeError:  # no thread is to be had, as while Python exits
-                self._work()
+                self._work(patience=0)
         return future
 
     def catch_up(self) -> None:
@@ -47,34 +51,34 @@ class RunQueue:
         if self.unfinished and threading.current_thread() not in self._workers:
             self.submit(lambda: None).result()
 
-    def _work(self) -> None:
-        """Workers count themselves, since Ctrl-C may interrupt the thread that starts one."""
-        worker = threading.current_thread()
-        with self._lock:
-            if len(self._workers) >= self._width or worker in self._workers:
+    def _work(self, patience: float = _IDLE_SECONDS) -> None:
+        worker, seats = threading.current_thread(), self._seats
+        while not self._jobs.empty():  # one may have come just before the seat was free
+            try:
+                seat = seats.pop()
+            except IndexError:
                 return
-            self._workers.add(worker)
-        while True:
-            with self._lock:
-                if not self._jobs:
-                    self._workers.discard(worker)
-                    return
-                future, job = self._jobs.popleft()
-            with suppress(BaseException):  # from a callback, such as the SystemExit of `sys.exit`
-                self._settle(future, job)
+            try:
+                self._workers.add(worker)
+                with suppress(Empty):
+                    while True:
+                        self._settle(*self._jobs.get(timeout=patience))
+            finally:
+                self._workers.discard(worker)
+                seats.append(seat)
 
     def _settle(self, future: Future[T], job: Callable[[], T]) -> None:
         if not future.set_running_or_notify_cancel():
             self.unfinished.discard(future)
             return
+        settle: Callable[[], None]
         try:
-            result = job()
+            settle = partial(future.set_result, job())
         except BaseException as error:
-            self.unfinished.discard(future)
-            future.set_exception(error)
-        else:
-            self.unfinished.discard(future)
-            future.set_result(result)
+            settle = partial(future.set_exception, error)
+        self.unfinished.discard(future)
+        with suppress(BaseException):  # from a callback, such as one that calls `sys.exit`
+            settle()
 
     def forget_parent(self) -> None:
         """The workers do not exist in a forked child, so waiting for them would never end."""
