@@ -111,6 +111,12 @@ def residual(net, x):
     return net.arithmetic(pick(net, ["ADD", "SUB"]), *pick(net, [(x, y), (y, x)]), activation(net))
 
 
+@move(image, weight=2)
+def dropped_pixels(net, x):
+    y, strides = pick(net, [conv, pointwise, residual, depthwise])(net, x), sizes(net, 2, 3)
+    return [net.conv(y, units(net, y), (1, 1), strides=strides) for _ in range(pick(net, [1, 2]))]
+
+
 @move(image)
 def shared_weights(net, x):
     options, count = fitting_window(net, x) | {"padding": SAME}, units(net, x)

@@ -23,6 +23,7 @@ class Tangle(RecurrentNetwork, FlowNetwork):
         super().__init__(flavour.replace("hybrid", "float32"), seed=[seed, 8])
         self.flat, self.hybrid, self.depth = flat, flavour == "hybrid", 0 if has_flow else _DEEPEST
         self.clock, self.time = self.input((), "int32"), 1  # for indices that only a run knows
+        self.flow = pick(self, [0, 0.1, 0.3])  # the chance of a loop or branch
         self.favourites = [
             pick(self, MOVES) for _ in range(pick(self, [3, 6, 12]))
         ]  # to meet often
@@ -47,8 +48,12 @@ class Tangle(RecurrentNetwork, FlowNetwork):
             move, applies = pick(self, self.favourites if self.rng.random() < 0.75 else MOVES)
             if not applies(x):
                 continue
-            if self.depth < _DEEPEST and self.rng.random() < 0.08 and all(x.shape):
-                move = pick(self, [Tangle._looped, Tangle._branched])
+            if (
+                self.depth < _DEEPEST
+                and self.rng.random() < self.flow / (1 + self.depth)
+                and all(x.shape)
+            ):
+                move = pick(self, [Tangle._looped, Tangle._looped, Tangle._branched])
             made = move(self.typed(x), x)
             self.read.add(x)
             self.tensors += made if isinstance(made, list) else [made]
@@ -97,7 +102,7 @@ class Tangle(RecurrentNetwork, FlowNetwork):
             outer = {name: getattr(graph, name) for name in names}
             graph.rng, graph.tensors = np.random.default_rng(seed), list(values)
             graph.clock, graph.time, graph.depth = clock, time, depth
-            graph.grow(pick(graph, [0, 1, 2, 4]))
+            graph.grow(pick(graph, [0, 1, 2, 3]))
             results = [graph._next(x, like) for x, like in zip(values, likes, strict=True)]
             vars(graph).update(outer)
             return results
@@ -112,6 +117,7 @@ class Tangle(RecurrentNetwork, FlowNetwork):
             box = conformed(self, others[-1], x, (1, *x.shape[1:]))
             corner = self.op("MUL", [self.clock, self.integer([1] * len(x.shape))], self._ints(x))
             y = self.op("DYNAMIC_UPDATE_SLICE", [x, box, corner], self.like(x))
+            self.tensors.append(y)
         return conformed(self, y or x, like, like.shape)
 
     def _ints(self, x):
@@ -119,10 +125,10 @@ class Tangle(RecurrentNetwork, FlowNetwork):
 
     def _values(self, x):
         others = [y for y in self.tensors if all(y.shape) and math.prod(y.shape) <= _MOST_ELEMENTS]
-        return [x, *(pick(self, [x, *others]) for _ in range(pick(self, [0, 1, 2])))]
+        return [x, *(pick(self, [x, *others]) for _ in range(pick(self, [0, 1, 2, 3])))]
 
     def _looped(self, x):
-        values, turns = self._values(x), pick(self, [0, 1, 2, 2, 3])
+        values, turns = self._values(x), pick(self, [0, 1, 2, 2, 2, 3])
         routine, clock = self._routine(values), self.plus(self.clock, 0)
 
         def body(graph, clock, *values, time=0):
