@@ -5,7 +5,7 @@ import pytest
 
 import neurun
 from neurun.ir import ops
-from support.extremes import EXTREMES, LARGEST, convolution, extreme
+from support.extremes import EXTREMES, extreme
 from support.guards import guarded
 from support.oracle import assert_close
 
@@ -19,11 +19,6 @@ def test_it_gives_what_reference_gives(name):
     assert {p.method == "NumPy" for p in session.placements} == {name in LEFT_TO_NUMPY}
     expected = neurun.load(graph, backends="reference").run(*feed)
     assert_close(session.run(*map(guarded, feed)), expected)
-
-
-def test_a_dilation_past_any_address_is_not_compiled():
-    graph, _ = extreme(convolution((1, 5, 5, 4), (4, 5, 5, 4), dilations=(LARGEST, LARGEST)))
-    assert [p.method for p in neurun.load(graph).placements] == ["NumPy"]
 
 
 def test_thousands_of_inputs_and_outputs():

@@ -4,7 +4,7 @@ import pytest
 
 import neurun
 from neurun.ir import ops
-from support.extremes import EXTREMES, LARGEST, convolution, extreme
+from support.extremes import EXTREMES, convolution, extreme
 from support.indices import INDEXING, check_divisors, check_indices
 from support.oracle import assert_close
 
@@ -36,7 +36,7 @@ def test_it_gives_what_reference_gives(name):
 @pytest.mark.parametrize(
     ("build", "reason"),
     [
-        (convolution((1, 5, 5, 4), (4, 5, 5, 4), dilations=(LARGEST, 1)), "windows that reach"),
+        (convolution((1, 5, 1, 1), (1, 3, 1, 1), dilations=(2**30, 1)), "windows that reach"),
         (EXTREMES["many sizes"], "at most 64 different shapes"),
     ],
 )

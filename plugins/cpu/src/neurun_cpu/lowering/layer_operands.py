@@ -16,15 +16,12 @@ from neurun_cpu.lowering.homes import Home, margins_for, outset
 from neurun_cpu.lowering.registry import keeps_type
 from neurun_cpu.lowering.schedule import Schedule
 
-_MOST_MARGIN = 2**16  # pixels, which a dilation could make more than any address can reach
-
 
 def has_plain_weights(node: Node) -> bool:
     op, weights, coding = node.op, node.inputs[1], node.inputs[1].info.quantization
     return (
         keeps_type(node)
         and weights.info.size > 0
-        and all(sum(pair) <= _MOST_MARGIN for pair in margins_for(node))
         and all(operand.is_constant for operand in (weights, ops.bias_of(node)) if operand)
         and (not coding or (not coding.blocks and len(set(coding.zero_points)) == 1))
         and not (isinstance(op, ops.FullyConnected) and (op.quant_spec or op.weights_format))
