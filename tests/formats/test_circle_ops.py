@@ -206,3 +206,11 @@ def test_binary_codes_that_contradict_themselves(clusters, width, cause):
     y = net.own("BCQ_GATHER", inputs, net.result([1]), "BCQGatherOptions", inputHiddenSize=width)
     with pytest.raises(neurun.ModelError, match=cause):
         neurun.load(net.finish(y))
+
+
+def test_infinite_scales_of_binary_codes_give_nan_and_no_warning():
+    net = CircleNetwork()
+    scales, codes = net.constant([np.inf] * 2, "float32"), net.constant([[1], [0]], "int32")
+    inputs = [scales, codes, net.input([1], "int32"), net.constant([[2, 1]], "int32")]
+    y = net.own("BCQ_GATHER", inputs, net.result([1]), "BCQGatherOptions", inputHiddenSize=1)
+    assert np.isnan(neurun.load(net.finish(y), backends="reference").run([0])[0]).all()

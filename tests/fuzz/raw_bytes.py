@@ -13,7 +13,7 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["neurun.frontend", "neurun.compiler", "neurun.ir"]):
-    pass
+    import neurun.frontend.circle.reader  # noqa: F401 (and with it, all the others)
 
 from fuzz.corpus import by_op, seed_models
 from fuzz.trial import prepare_process, trial

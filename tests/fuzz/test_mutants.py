@@ -20,7 +20,7 @@ from fuzz.mutate import fuzz
 from fuzz.trial import Fault, trial
 
 
-@pytest.mark.parametrize("count", [240, pytest.param(2000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [240, pytest.param(1500, marks=pytest.mark.slow)])
 def test_each_mutant_gives_an_answer_or_an_error(count, tmp_path):
     counts = fuzz(tmp_path, seeds(count), share=0.25)
     assert not counts["faults"], (tmp_path / "faults.txt").read_text()

@@ -99,6 +99,7 @@ def _matrix_shape(scales: Operand, codes: Operand, clusters: Operand, width: int
     return sum(rows for _, rows in pairs), width
 
 
+@np.errstate(all="ignore")  # NaN and infinity are results, not faults
 def _decoded(scales: Operand, codes: Operand, clusters: Operand, width: int) -> Operand:
     """A cluster is some rows of the matrix with one number of bits.
 
