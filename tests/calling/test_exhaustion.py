@@ -66,6 +66,7 @@ def test_every_route_gives_an_error_and_works_again(backends):
     assert (plain.run(x)[0] == 2).all() and (stateful.run(x)[0] == 1).all()
 
 
+@pytest.mark.slow
 @in_new_process
 def test_llvm_is_never_left_without_room():
     os.environ["NEURUN_CACHE_DIR"] = os.devnull

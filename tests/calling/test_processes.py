@@ -27,6 +27,7 @@ def compile_afresh(sizes=itertools.count(3)):  # noqa: B008
     assert (neurun.load(adder()).run(np.ones(size, "f"))[0] == 2).all()
 
 
+@pytest.mark.slow
 @in_new_process
 def test_fork_during_the_first_load_and_later_compiles():
     adder()
