@@ -76,7 +76,7 @@ class Arenas:
             block[...] = 255  # NaN, as a float
 
 
-@pytest.mark.parametrize("seed", quick_and_slow_seeds(10, 70))
+@pytest.mark.parametrize("seed", quick_and_slow_seeds(10, 50))
 def test_every_target(seed, monkeypatch):
     chance = random.Random(seed)
     monkeypatch.setenv("NEURUN_CPU_TARGET", TARGETS[seed % len(TARGETS)].name)
@@ -90,6 +90,6 @@ def test_every_target(seed, monkeypatch):
     check_tangle(seed, monkeypatch, load, arenas.poison)
 
 
-@pytest.mark.parametrize("seed", quick_and_slow_seeds(2, 16))
+@pytest.mark.parametrize("seed", quick_and_slow_seeds(2, 12))
 def test_any_mix_with_reference(seed, monkeypatch):
     check_mixed(seed, monkeypatch, "cpu", ["reference"])

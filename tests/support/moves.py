@@ -186,7 +186,9 @@ def lstm(net, x):
     if net.depth:  # unrolling would give each turn a state of its own
         return x
     rows = net.reshape(x, (-1, *x.shape[-2:])) if len(x.shape) == 4 else x
-    y = net.lstm(rows, net.any_cell(norm=False), timeMajor=pick(net, [True, False]))
+    cell = net.any_cell(norm=False)
+    cell = cell._replace(peepholes=cell.peepholes and not cell.width)  # LiteRT misreads the pair
+    y = net.lstm(rows, cell, timeMajor=pick(net, [True, False]))
     return net.reshape(y, (*x.shape[:-1], -1)) if len(x.shape) == 4 else y
 
 
