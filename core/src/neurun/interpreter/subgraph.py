@@ -13,6 +13,7 @@ from neurun.interpreter.engine import Engine, Key, key_of
 from neurun.interpreter.tables import Details, Tables
 from neurun.ir import STRING, Array, OperandInfo, Shape
 from neurun.runtime.arguments import as_input
+from neurun.runtime.exhaustion import needs_memory
 
 _UNALLOCATED = "the tensors are not allocated; call allocate_tensors() first"
 
@@ -233,6 +234,7 @@ class Subgraph:
         return index
 
 
+@needs_memory("allocating tensors")
 def _zeros(info: OperandInfo, shape: Shape) -> Array:
     return np.full(shape, b"", STRING) if info.dtype == STRING else np.zeros(shape, info.dtype)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from neurun.errors import Error
+from neurun.plugin.compiling import compiling
 from neurun.plugin.context import CompileContext
 from neurun.plugin.discovery import Plugins
 from neurun.settings import Settings
@@ -26,7 +27,8 @@ class KernelStatus:
 
 
 def installed_kernels() -> list[KernelStatus]:
-    plugins = Plugins()
+    with compiling:
+        plugins = Plugins()
     return [
         KernelStatus(id, plugin.package, _problem(partial(plugins.kernel_builder, id)))
         for plugin in plugins.all
@@ -36,14 +38,16 @@ def installed_kernels() -> list[KernelStatus]:
 
 def installed_backends() -> list[BackendStatus]:
     """Starts each installed backend to see whether it works. A broken plugin gets an entry too."""
-    plugins = Plugins()
+    with compiling:
+        plugins = Plugins()
     statuses = []
     for plugin in plugins.all:
         if plugin.failure:
             statuses.append(BackendStatus(plugin.name, plugin.package, plugin.problem))
         for name in plugin.backends:
             try:
-                backend = plugins.create_backend(name, CompileContext(Settings(backends=(name,))))
+                with compiling:
+                    backend = plugins.create_backend(name, CompileContext(Settings((name,))))
                 statuses.append(BackendStatus(name, plugin.package, None, backend.device))
             except Error as error:
                 statuses.append(BackendStatus(name, plugin.package, str(error)))

@@ -8,8 +8,9 @@ from neurun.compiler.plan import Plan
 from neurun.compiler.state import PureGraph
 from neurun.errors import InputError, ModelError
 from neurun.ir import OperandInfo, Shape, ops
+from neurun.plugin.compiling import compiling
 from neurun.runtime.executable import Executable
-from neurun.runtime.specializations import MAX_SHAPES, Shapes, Specializations, compiling
+from neurun.runtime.specializations import MAX_SHAPES, Shapes, Specializations
 
 
 class Entry(Specializations):

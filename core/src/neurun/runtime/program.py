@@ -9,11 +9,12 @@ from neurun.errors import SettingError, located
 from neurun.frontend import Contents
 from neurun.ir import Array, Graph, Model
 from neurun.plugin import KernelRegistry
+from neurun.plugin.compiling import compiling
 from neurun.plugin.discovery import Plugins
 from neurun.runtime.auto.chooser import start_auto
 from neurun.runtime.entry import Entry
 from neurun.runtime.exhaustion import needs_memory
-from neurun.runtime.specializations import Specializations, compiling
+from neurun.runtime.specializations import Specializations
 from neurun.runtime.stored import Prepared, Shelf
 from neurun.runtime.tracing.continuous import Trace
 from neurun.runtime.tracing.entry import TracedEntry

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import threading
 from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,6 +14,7 @@ from neurun.compiler.plan import Plan
 from neurun.errors import InputError, ModelError
 from neurun.ir import Array, Graph, Shape
 from neurun.plugin import Work
+from neurun.plugin.compiling import compiling
 from neurun.runtime.control_flow import ControlFlow
 from neurun.runtime.executable import Executable
 from neurun.runtime.tracing.spans import Recording
@@ -27,15 +26,6 @@ MAX_SHAPES = 16
 # that it comes back, as otherwise each run of a growing loop would wait for a compiler.
 TRUSTED_INNER_SHAPES = 2
 USES_TO_SETTLE = 3
-
-# Backends compile one graph at a time, and a fork never lands in the middle of that.
-compiling = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=compiling.acquire,
-        after_in_parent=compiling.release,
-        after_in_child=compiling.release,
-    )
 
 
 @dataclass

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from neurun.errors import SettingError
-from neurun.runtime.specializations import compiling
+from neurun.plugin.compiling import compiling
 from neurun.runtime.tracing.chrome import TraceFile
 from neurun.runtime.tracing.spans import Span
 
