@@ -57,13 +57,18 @@ class Memory:
 def _lifetimes(steps: Sequence[Step]) -> dict[Buffer, Lifetime]:
     lifetimes: dict[Buffer, Lifetime] = {}
     for time, step in enumerate(steps):
-        buffers = [buffer for kernel in kernels_of(step) for buffer, _ in kernel.arguments]
-        if isinstance(step, Jump):
-            buffers = [step.unless.buffer]
-            if step.to <= time:  # what was made before a loop must last through all of it
-                buffers += [x for x, life in lifetimes.items() if life.first < step.to <= life.last]
-        _extend(lifetimes, (x for x in buffers if x.in_arena and not x.private), time)
+        buffers = _blocks(step)
+        if isinstance(step, Jump):  # what was made before a loop must last through all of it
+            within = (x for inner in steps[step.to : time] for x in _blocks(inner))
+            buffers += [x for x in within if lifetimes[x].first < step.to]
+        _extend(lifetimes, buffers, time)
     return lifetimes
+
+
+def _blocks(step: Step) -> list[Buffer]:
+    buffers = [buffer for kernel in kernels_of(step) for buffer, _ in kernel.arguments]
+    buffers += [step.unless.buffer] if isinstance(step, Jump) else []
+    return [x for x in buffers if x.in_arena and not x.private]
 
 
 def _private_lifetimes(steps: Sequence[Step]) -> dict[Buffer, Lifetime]:
