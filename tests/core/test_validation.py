@@ -192,6 +192,13 @@ def test_strings_must_lie_in_their_buffer(words):
         neurun.load(net.finish(strings))
 
 
+def test_the_start_of_an_update_is_a_vector():
+    net = FlowNetwork()
+    inputs = [net.data(3, 5, 4), net.data(1, 1, 4), net.input([1, 3], "int32")]
+    with pytest.raises(neurun.ModelError, match="must have rank 1"):
+        neurun.load(net.finish(net.op("DYNAMIC_UPDATE_SLICE", inputs, net.result([1]))))
+
+
 def test_a_dilation_may_not_pad_past_the_limit():
     net = FlowNetwork()
     y = net.conv(net.data(1, 4, 4, 1), 1, (3, 3), dilations=(1 << 30, 1 << 30))

@@ -8,7 +8,7 @@ import numpy as np
 from neurun.errors import ModelError
 from neurun.ir.graph import Node
 from neurun.ir.operand import Array, Shape
-from neurun.ir.ops.checks import require_same_dtype, require_size, resolve_axis
+from neurun.ir.ops.checks import require_rank, require_same_dtype, require_size, resolve_axis
 from neurun.ir.ops.movement.base import Movement
 from neurun.ir.ops.movement.operands import (
     flat_indices,
@@ -31,6 +31,7 @@ class DynamicUpdateSlice(Movement):
         data, update, start = node.inputs
         require_same_dtype(data, update, node.output)
         require_one_per_axis(start, data)
+        require_rank(start, 1)
         if len(update.shape) != len(data.shape) or np.greater(update.shape, data.shape).any():
             raise ModelError(f"tensor {update} does not fit into {data}")
         return [data.shape]
