@@ -76,7 +76,16 @@ def huge_state(net):
     return net.finish(*states)
 
 
+def signatures_that_each_compute_a_constant(net):
+    for number in range(16):
+        graph = net.subgraph()
+        graph.returns(y := tiled(graph, graph.fixed(1), 50 << 20))
+        graph.signature({}, {"y": y}, f"s{number}")
+    return net.finish(net.data(1))
+
+
 CASES = [
+    (signatures_that_each_compute_a_constant, r"^\(1,\)"),
     (lambda net: calls(net, 30, each=2), "limit of 250,000 ops"),
     (lambda net: calls(net, 40, each=1), "nest deeper than the limit of 32"),
     (lambda net: calls(net, 32, each=1), r"^\(1,\)"),
@@ -109,14 +118,17 @@ def test_each_is_refused_by_name(tmp_path):
         assert re.search(cause, line)
 
 
-def test_signatures_pack_the_weights_that_they_share_once(monkeypatch):
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_signatures_pack_the_weights_that_they_share_once(dtype, monkeypatch):
     packs, pack = [], PackedWeights.pack
     monkeypatch.setattr(PackedWeights, "pack", lambda *x: packs.append(x) or pack(*x))
     net = Network()
-    values = net.rng.normal(size=(32, 40)).astype("f")
+    values = net.rng.normal(size=(32, 40)).astype(dtype)
     stored = net.graph.tensors[net.constant(values).index]
     for rows, graph in enumerate([net, net.subgraph()], 1):
-        x, weights = graph.data(rows, 40), graph.tensor(values.shape, buffer=stored.buffer)
+        x, weights = graph.data(rows, 40), graph.tensor(values.shape, dtype, buffer=stored.buffer)
+        if dtype == "float16":
+            weights = graph.op("DEQUANTIZE", [weights], graph.result(values.shape))
         y = graph.op(
             "FULLY_CONNECTED", [x, weights, None], graph.result([rows, 32]), "FullyConnectedOptions"
         )

@@ -49,7 +49,9 @@ def blamed_on(culprit: str) -> Iterator[None]:
     except MemoryError as error:
         raise UnsupportedError(f"{culprit}: {_NO_MEMORY}") from error
     except Exception as error:
-        raise BackendError(f"{culprit} failed: {type(error).__name__}: {error}") from error
+        # It may quote the model, whose text must not steer a terminal.
+        text = "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(error))
+        raise BackendError(f"{culprit} failed: {type(error).__name__}: {text}") from error
 
 
 @contextmanager

@@ -21,6 +21,7 @@ class Room:
     def __init__(self) -> None:
         self._left = FREE_BYTES
         self._known: set[Operand] = set()
+        self.widened: dict[object, list[Operand]] = {}  # weights that signatures may share
 
     def takes(self, node: Node) -> bool:
         """The model's own constants earn room, so that all its weights can be converted."""
@@ -38,9 +39,8 @@ class Room:
         return constants
 
 
-def fold_constants(graph: Graph, room: Room | None = None) -> Graph:
+def fold_constants(graph: Graph, room: Room) -> Graph:
     """Computes what holds for all input shapes, so that they all share the results."""
-    room = room or Room()
     new: dict[Operand, Operand] = {}
     nodes = []
     for old in graph.nodes:
@@ -58,8 +58,15 @@ def folded(node: Node, room: Room) -> list[Operand] | None:
     """The outputs as constants, if they can be. The node's shapes have been derived."""
     if not (_is_constant(node) or isinstance(node.op, ops.ShapeQuery)):
         return None
-    if not (node.op.can_evaluate(node) and room.takes(node)):
-        return None
+    if isinstance(node.op, ops.Dequantize) and node.op.can_evaluate(node):
+        key = node.data, node.output.dtype
+        if key not in room.widened and room.takes(node):
+            room.widened[key] = room.add(_evaluated(node))
+        return room.widened.get(key)
+    return room.add(_evaluated(node)) if node.op.can_evaluate(node) and room.takes(node) else None
+
+
+def _evaluated(node: Node) -> list[Operand]:
     inputs: list[Any] = [None if x is ABSENT else x.value for x in node.inputs]
     try:
         with np.errstate(all="ignore"):
@@ -69,7 +76,7 @@ def folded(node: Node, room: Room) -> list[Operand] | None:
     arrays = results if isinstance(results, tuple) else [results]
     # In C order, as backends expect of every tensor.
     pairs = zip(node.outputs, arrays, strict=True)
-    return room.add([x.with_value(np.asarray(array, order="C")) for x, array in pairs])
+    return [x.with_value(np.asarray(array, order="C")) for x, array in pairs]
 
 
 def computed(node: Node) -> Node:

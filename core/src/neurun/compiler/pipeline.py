@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from neurun.compiler.borders import add_transfers, plan_arenas
 from neurun.compiler.custom import supply_custom_ops
-from neurun.compiler.folding import fold_constants
+from neurun.compiler.folding import Room, fold_constants
 from neurun.compiler.host_kernels import CustomKernels
 from neurun.compiler.inference import specialize
 from neurun.compiler.lanes import lanes_of, schedule
@@ -38,10 +38,10 @@ def prepare(
     graphs: Sequence[Graph], kernels: Mapping[str, KernelBuilder], plugins: Plugins
 ) -> tuple[dict[Graph, PureGraph], Variables]:
     """The passes that hold for all input shapes, on the graphs that callers can run."""
-    variables, prepared = Variables(), {}
+    variables, room, prepared = Variables(), Room(), {}
     for graph, supplied in zip(graphs, supply_custom_ops(graphs, kernels, plugins), strict=True):
         pure = variables.purified(validated(supplied))
-        folded = fold_constants(ignore_scales_of_wide_integers(pure.graph))
+        folded = fold_constants(ignore_scales_of_wide_integers(pure.graph), room)
         prepared[graph] = replace(pure, graph=without_unused(set_items(folded)))
     return prepared, variables
 
