@@ -12,7 +12,7 @@ from support.cases import random_graph
 from support.guards import guarded
 from support.network import DTYPES, Network, classifier, random_array
 from support.oracle import assert_close
-from support.seeds import seeds
+from support.seeds import quick_and_slow_seeds
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -25,7 +25,7 @@ def test_each_item_gets_what_it_gets_alone(dtype, batch):
     assert_close(session.run(guarded(images)), [alone])
 
 
-@pytest.mark.parametrize("seed", seeds(24))
+@pytest.mark.parametrize("seed", quick_and_slow_seeds(6, 18))
 def test_random_graphs(seed, monkeypatch):
     net = Network(DTYPES[seed % 3], seed)
     model, feed = net.finish(*random_graph(net)), net.feed()

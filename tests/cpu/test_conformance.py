@@ -7,8 +7,15 @@ from neurun_cpu.codegen.targets import TARGETS
 class TestCpu(Conformance):
     backend = "cpu"
     threads = 2
+    effort = 0.125  # one case of each type
 
 
+@pytest.mark.slow
+class TestCpuInFull(TestCpu):
+    effort = 1
+
+
+@pytest.mark.slow
 class TestReference(Conformance):
     """Against itself, which still tries its guards, repeated runs and concurrent callers."""
 

@@ -10,9 +10,12 @@ from support.cases import random_graph
 from support.guards import guarded
 from support.network import DTYPES, Network
 from support.oracle import assert_close, litert
-from support.seeds import seeds
+from support.seeds import quick_and_slow_seeds
 
-pytestmark = [pytest.mark.parametrize("dtype", DTYPES), pytest.mark.parametrize("seed", seeds(12))]
+pytestmark = [
+    pytest.mark.parametrize("dtype", DTYPES),
+    pytest.mark.parametrize("seed", quick_and_slow_seeds(3, 9)),
+]
 
 
 def graph(dtype, seed):

@@ -13,7 +13,7 @@ from support.builder import SAME, VALID
 from support.guards import guarded
 from support.network import DTYPES, Network, random_array
 from support.oracle import assert_close, litert
-from support.seeds import seeds
+from support.seeds import quick_and_slow_seeds
 
 KERNELS = [(3, 3), (3, 3), (5, 5), (1, 7), (7, 1), (3, 5), (4, 4)]
 
@@ -36,7 +36,7 @@ def load_with_tilings(model, monkeypatch, threads=1, allowed=True):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("seed", seeds(7))
+@pytest.mark.parametrize("seed", quick_and_slow_seeds(2, 5))
 def test_it_gives_what_the_plain_kernel_gives(dtype, seed, monkeypatch):
     net = Network(dtype, seed)
     size = net.rng.integers([1, 19, 19, 40], [3, 36, 36, 70]).tolist()
