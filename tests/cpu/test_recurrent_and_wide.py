@@ -8,7 +8,7 @@ from neurun_cpu import backend
 from neurun_cpu.codegen.targets import TARGETS
 from support.oracle import assert_close
 from support.recurrent import CELL_ACTIVATIONS, Cell, RecurrentNetwork
-from support.seeds import seeds
+from support.seeds import quick_and_slow_seeds, seeds
 
 
 @pytest.fixture(autouse=True, params=[target.name for target in TARGETS])
@@ -33,7 +33,7 @@ def assert_like_reference(net, *outputs, feeds=None):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int8"])
-@pytest.mark.parametrize("seed", seeds(4))
+@pytest.mark.parametrize("seed", quick_and_slow_seeds(1, 3))
 def test_lstm(dtype, seed):
     net = RecurrentNetwork(dtype, seed=seed)
     rank, cell = 2 + net.chance(0.7), net.any_cell(norm=False, units=net.size(70))
