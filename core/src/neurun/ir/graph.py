@@ -100,7 +100,8 @@ class NodeOf(Generic[OpT_co]):
         An op without inputs has the type of its output.
         """
         name = (self.data if self.inputs else next(iter(self.outputs), ABSENT)).type
-        return "hybrid" if name == "float32" and any(x.is_quantized for x in self.inputs) else name
+        weights = (x.is_quantized and x.dtype.itemsize < 4 for x in self.inputs)  # no shape or bias
+        return "hybrid" if name == "float32" and any(weights) else name
 
     @property
     def is_dynamic(self) -> bool:

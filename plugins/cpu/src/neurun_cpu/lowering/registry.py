@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
-from neurun.ir import ABSENT, Node, Op, Operand
+from neurun.ir import ABSENT, Node, Op, Operand, ops
 from neurun_cpu.reference.registry import per_node
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -79,6 +79,9 @@ def rule_for(node: Node) -> Rule | None:
     if any(x.info.dynamic or not (x.info.size or x.is_constant) for x in operands):
         return None
     if not node.inputs or not all(map(is_storable, (node.data, *node.outputs))):
+        return None
+    is_packed = any(x.is_quantized and x.quantization.bits for x in node.outputs)
+    if is_packed and not isinstance(node.op, ops.Movement):  # kernels saturate to whole bytes
         return None
     return next((x for x in _rules_of(op) if node.type in x.types(op) and x.accepts(node)), None)
 

@@ -16,6 +16,9 @@ def reject_sizes(node: Node) -> str | None:
         return "it takes no tensors of over 2**30 elements"
     if len({x.shape for x in operands}) > _MOST_SHAPES:
         return f"it takes tensors of at most {_MOST_SHAPES} different shapes"
+    is_packed = any(x.is_quantized and x.quantization.bits for x in node.outputs)
+    if is_packed and not isinstance(node.op, ops.Movement):
+        return "it computes no integers of under 8 bits"
     slides = ops.Convolution, ops.Conv3D, ops.Pool2D
     sweeps = node.op.sweeps(node) if isinstance(node.op, slides) else ()
     if any(x.before + x.size + x.after > MOST_ELEMENTS for x in sweeps):
