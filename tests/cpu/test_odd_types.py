@@ -31,7 +31,7 @@ def test_a_scale_on_a_shape_leaves_a_float_layer_as_it_is():
 
 def test_a_result_of_four_bits_saturates_to_four_bits():
     net = RecurrentNetwork("int8", seed=0)
-    y = net.svdf(net.any_data(2), activation="NONE")
+    y = net.svdf(net.any_data(2), activation="RELU")
     net.graph.tensors[y.index].quantization.zeroPoint = [0]
     feed = net.feed()
     (whole,) = litert(net.finish(y), *feed)
