@@ -6,18 +6,21 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
 
 import neurun
 from neurun.ir import GraphBuilder, ops
+from support import processes
 from support.devices import Fake, PromptMemory, X, assert_gives, install_only, pin, sums
 from support.flow import FlowNetwork
 
 PATIENCE = 20  # seconds after which a test has hung
 DIAMOND = [(0, 0), (1, 1), (1, 0), (2, 3)]
 forks = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+in_child = partial(processes.in_child, patience=PATIENCE)
 
 
 @pytest.fixture
@@ -32,18 +35,6 @@ def diamond(monkeypatch):
         return neurun.load(graph, backends="a"), expected
 
     return load
-
-
-def in_child(check):
-    if (child := os.fork()) == 0:
-        signal.signal(signal.SIGALRM, signal.SIG_DFL)
-        signal.alarm(PATIENCE)
-        try:
-            check()
-            os._exit(0)
-        finally:
-            os._exit(1)
-    assert os.waitpid(child, 0)[1] == 0
 
 
 @pytest.mark.parametrize("own_memory", ["", "a", "b", "abc"])

@@ -38,11 +38,11 @@ def in_new_process(test):
     return linux_only(launch)
 
 
-def in_child(check):
+def in_child(check, patience=PATIENCE):
     """Forks."""
     if (child := os.fork()) == 0:
         signal.signal(signal.SIGALRM, signal.SIG_DFL)
-        signal.alarm(PATIENCE)
+        signal.alarm(patience)
         try:
             check()
             os._exit(0)
